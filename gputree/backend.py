@@ -1,0 +1,53 @@
+"""The seam: everything that the grower asks of a device.
+
+Each call covers a batch of nodes. Arguments and results are small host arrays of the records in
+`engine.records`; the table, its codes, the entries and the histograms stay with the backend.
+"""
+
+from typing import Protocol
+
+import numpy as np
+
+
+class Backend(Protocol):
+    histogram_bytes: int  # how much memory the histograms of open nodes may take
+
+    def quantize(self, n_bins: int, n_slots: int) -> None:
+        """Give every value a bin code, and make room for `n_slots` histograms."""
+
+    def zoom(self, nodes: np.ndarray, features: np.ndarray) -> None:
+        """Bin one feature of each node again, on that node's own values."""
+
+    def build_histograms(self, nodes: np.ndarray, parent_slots: np.ndarray) -> None:
+        """Fill each node's slot. Subtracting it from its parent's leaves its sibling's."""
+
+    def find_cuts(self, nodes: np.ndarray) -> np.ndarray:
+        """Each node's best CUT between bins."""
+
+    def part_rows(self, n_entries: int) -> int:
+        """The largest piece that it wants when a batch has `n_entries` entries."""
+
+    def mark(self, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+        """Mark each entry by its node's cut. Returns a CENSUS per piece and window."""
+
+    def refine(
+        self,
+        nodes: np.ndarray,
+        pieces: np.ndarray,
+        cuts: np.ndarray,
+        windows: np.ndarray,
+        offsets: np.ndarray,
+    ) -> np.ndarray:
+        """The windows with their best cuts. `offsets[piece, side]` places their marked entries."""
+
+    def partition(self, nodes: np.ndarray, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+        """Move marked entries to their children. Returns an EXTENT per piece and child."""
+
+    def grow_subtrees(self, nodes: np.ndarray, min_gain: float) -> tuple[np.ndarray, np.ndarray]:
+        """Finish nodes, given largest first. Returns their SPLITs, and how many each has.
+
+        Parents are counted from their own subtree's first split.
+        """
+
+    def summarize_leaves(self, borders: np.ndarray) -> np.ndarray:
+        """The summary of each run of entries `borders[i]` to `borders[i + 1]`."""

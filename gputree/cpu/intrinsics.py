@@ -1,0 +1,48 @@
+"""Two machine instructions that Numba does not emit by itself."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LOOKAHEAD = 24  # entries between asking for a row and reading it
+
+
+def _address(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, operands[0])
+    return builder.gep(array.data, [operands[1]])
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, _cell: Any) -> Any:
+    """Start loading `array.flat[cell]` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(
+            _address(context, builder, signature, operands), cgutils.voidptr_t
+        )
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, to keep, as data
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def add_pair(_typing: Any, array: Any, _cell: Any, _first: Any, _second: Any) -> Any:
+    """Add to int64 `array.flat[cell]` and to its successor in one vector instruction."""
+
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
+        pair = ir.VectorType(ir.IntType(64), 2)
+        amounts = pair(ir.Undefined)
+        for lane, amount in enumerate(operands[2:]):
+            amounts = builder.insert_element(amounts, amount, ir.IntType(32)(lane))
+        address = builder.bitcast(
+            _address(context, builder, signature, operands), pair.as_pointer()
+        )
+        builder.store(builder.add(builder.load(address, align=8), amounts), address, align=8)
+
+    return types.void(array, types.intp, types.int64, types.int64), emit

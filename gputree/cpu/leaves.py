@@ -1,0 +1,44 @@
+"""Each leaf's summary."""
+
+import numpy as np
+
+from gputree.cpu.state import State
+from gputree.cpu.workers import spans_by
+from gputree.engine.arithmetic import at
+from gputree.engine.fixed_point import measure_extent
+from gputree.engine.leaves import leaf_frame, leaf_term, summarize, summary_width
+from gputree.engine.records import Array, Entries, Rules
+from gputree.jit import compiled
+
+TASK_ROWS = 1 << 16
+
+
+def summarize_leaves(state: State, borders: np.ndarray) -> np.ndarray:
+    width = summary_width(state.rules)
+    summaries = np.empty((len(borders) - 1, width))
+
+    def run(span: slice) -> None:
+        limbs = np.empty((width, 2), np.int64)
+        _summarize(state.rules, state.entries, borders[span.start :], limbs, summaries[span])
+
+    state.workers.run(run, spans_by(borders[:-1] // TASK_ROWS))
+    return summaries
+
+
+@compiled
+def _summarize(
+    rules: Rules, entries: Entries, borders: Array, limbs: Array, summaries: Array
+) -> None:
+    for leaf in range(len(summaries)):
+        start, stop = borders[leaf], borders[leaf + 1]
+        low, high, heaviest = measure_extent(rules, entries, start, stop, 1)
+        frame = leaf_frame(rules, low, high, heaviest)
+        for channel in range(len(limbs)):
+            limbs[channel, 0] = limbs[channel, 1] = 0
+        for position in range(start, stop):
+            first = int(entries.targets[at(position)]) if rules.n_classes else 0
+            for channel in range(first, first + (1 if rules.n_classes else len(limbs))):
+                upper, lower = leaf_term(rules, frame, entries, at(position), channel)
+                limbs[at(channel), 0] += upper
+                limbs[at(channel), 1] += lower
+        summarize(rules, frame, limbs, summaries[leaf])

@@ -1,0 +1,181 @@
+"""Each node's best cut between bins, then inside the bins beside it."""
+
+import math
+
+import numpy as np
+
+from gputree.cpu.intrinsics import LOOKAHEAD, prefetch
+from gputree.cpu.quantize import prefetch_value
+from gputree.cpu.state import State
+from gputree.cpu.workers import spans_by, spans_of
+from gputree.engine.arithmetic import at
+from gputree.engine.criteria import no_choice
+from gputree.engine.cuts import describe_cut, scan_bins
+from gputree.engine.draws import drawn_feature
+from gputree.engine.records import CENSUS, CUT, NONE, Array, Entries, Rules
+from gputree.engine.sweep import Amounts
+from gputree.engine.windows import (
+    LOW_WINDOW,
+    Gathered,
+    before_window,
+    describe_window,
+    load_window,
+    mark_of,
+    sweep_window,
+)
+from gputree.jit import compiled
+from gputree.table import Table, value_at
+
+SCAN_TASK_BYTES = 1 << 20
+REFINE_TASK_ROWS = 4096
+
+
+def find_cuts(state: State, nodes: np.ndarray) -> np.ndarray:
+    cuts = np.zeros(len(nodes), CUT)
+    state.workers.run(
+        lambda span: _find_cuts(state.rules, state.histograms, nodes[span], cuts[span]),
+        spans_of(len(nodes), SCAN_TASK_BYTES // state.histograms[0].nbytes),
+    )
+    return cuts
+
+
+@compiled
+def _find_cuts(rules: Rules, histograms: Array, nodes: Array, cuts: Array) -> None:
+    for index, node in enumerate(nodes):
+        histogram, best = histograms[node.slot], no_choice()
+        for draw in range(rules.n_features):
+            if draw >= rules.max_features and best.code != NONE:
+                break
+            best = scan_bins(
+                rules, histogram[drawn_feature(rules, node.seed, draw)], draw, 0, 1, best
+            )
+        describe_cut(rules, node, histogram, best, cuts[index])
+
+
+def mark(state: State, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """Also lists each piece's window entries in its part of the spare entries, for `refine`."""
+    census = np.empty((len(pieces), 2), CENSUS)
+    rows, missing_code = state.entries.rows, state.histograms.shape[2] - 1
+    state.workers.run(
+        lambda span: _mark(
+            state.table,
+            state.codes,
+            missing_code,
+            rows,
+            pieces[span],
+            cuts,
+            state.marks,
+            state.spare,
+            census[span],
+        ),
+        spans_by(pieces["part"]),
+    )
+    return census
+
+
+@compiled
+def _mark(
+    table: Table,
+    codes: Array,
+    missing_code: int,
+    rows: Array,
+    pieces: Array,
+    cuts: Array,
+    marks: Array,
+    listed: Entries,
+    census: Array,
+) -> None:
+    for index, piece in enumerate(pieces):
+        cut = cuts[piece.node]
+        feature, start, stop = cut.feature, piece.start, piece.stop
+        end = start
+        for position in range(start, stop):
+            prefetch(
+                codes, rows[at(min(position + LOOKAHEAD, stop - 1))] * codes.shape[1] + feature
+            )
+            marks[at(position)] = mark = mark_of(
+                cut, codes[at(rows[at(position)]), at(feature)], missing_code
+            )
+            listed.rows[at(end)] = position
+            end += mark >= LOW_WINDOW
+        if end < stop:
+            listed.rows[end] = NONE
+        for counted in census[index]:
+            counted.size, counted.low, counted.high = 0, math.inf, -math.inf
+        for item in range(start, end):
+            prefetch_value(
+                table, rows[at(listed.rows[at(min(item + LOOKAHEAD, end - 1))])], feature
+            )
+            position = listed.rows[at(item)]
+            listed.targets[at(item)] = value = value_at(table, rows[at(position)], feature)
+            counted = census[index, at(marks[at(position)] - LOW_WINDOW)]
+            counted.size += 1
+            counted.low, counted.high = min(counted.low, value), max(counted.high, value)
+
+
+def refine(
+    state: State,
+    nodes: np.ndarray,
+    pieces: np.ndarray,
+    cuts: np.ndarray,
+    windows: np.ndarray,
+    offsets: np.ndarray,
+) -> np.ndarray:
+    count = int(windows["size"].sum())
+    values, positions = np.empty(count), np.empty(count, np.int32)
+    _gather(state.spare, state.marks, pieces, offsets.copy(), values, positions)
+    ranked, weights, targets = np.empty((3, count), np.int64)
+    found = Gathered(values, positions, ranked, Amounts(weights, targets))
+
+    def search(span: slice) -> None:
+        own = windows[span]
+        items = slice(own["offset"][0], own["offset"][-1] + own["size"][-1])
+        order = np.argsort(values[items])
+        if len(own) > 1:  # a stable sort of 16-bit integers is a radix sort
+            window_of = np.repeat(np.arange(len(own), dtype=np.uint16), own["size"])
+            order = order[np.argsort(window_of[order], kind="stable")]
+        values[items], positions[items] = values[items][order], positions[items][order]
+        left = np.empty(state.histograms.shape[3] - state.rules.weighted, np.int64)
+        _search(state.rules, state.histograms, state.entries, nodes, cuts, own, found, left)
+
+    state.workers.run(search, spans_by(windows["offset"] // REFINE_TASK_ROWS))
+    return windows
+
+
+@compiled
+def _gather(
+    listed: Entries, marks: Array, pieces: Array, cursors: Array, values: Array, positions: Array
+) -> None:
+    for index, piece in enumerate(pieces):
+        if cursors[index, 0] == NONE and cursors[index, 1] == NONE:
+            continue
+        for item in range(piece.start, piece.stop):
+            position = listed.rows[item]
+            if position == NONE:
+                break
+            side = marks[position] - LOW_WINDOW
+            cursor = cursors[index, side]
+            if cursor != NONE:
+                values[cursor], positions[cursor] = listed.targets[item], position
+                cursors[index, side] += 1
+
+
+@compiled
+def _search(
+    rules: Rules,
+    histograms: Array,
+    entries: Entries,
+    nodes: Array,
+    cuts: Array,
+    windows: Array,
+    found: Gathered,
+    left: Array,
+) -> None:
+    for window in windows:
+        node, cut = nodes[window.node], cuts[window.node]
+        bins = histograms[node.slot, cut.feature]
+        load_window(rules, node, entries, window, found, 0, window.size)
+        for channel in range(len(left)):
+            left[channel] = before_window(bins, cut, window, rules.weighted + channel)
+        best = sweep_window(rules, bins, cut, window, found, 0, window.size, left)
+        describe_window(rules, node, bins, cut, window, found, best)

@@ -1,0 +1,179 @@
+"""Small nodes: one thread sorts a batch of them, then grows each one's subtree in cache."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from gputree.cpu.partition import copy_entries
+from gputree.cpu.quantize import prefetch_value
+from gputree.cpu.state import State
+from gputree.engine import subtree
+from gputree.engine.arithmetic import at, bits_of
+from gputree.engine.partition import copy_entry
+from gputree.engine.records import NODE, SPLIT, Array, Entries, Rules, join_records
+from gputree.engine.subtree import KEY_SHIFT, MAX_SUBTREE_ROWS, MISSING_KEY, STACK_DEPTH, Subtree
+from gputree.engine.sweep import Amounts
+from gputree.jit import compiled, inlined
+from gputree.table import Table, value_at
+
+BATCH_CELLS = 1 << 17
+_LAST = np.iinfo(np.int64).max
+_INDEX_MASK = MAX_SUBTREE_ROWS - 1
+
+
+def grow_subtrees(
+    state: State, nodes: np.ndarray, min_gain: float
+) -> tuple[np.ndarray, np.ndarray]:
+    rules = state.rules._replace(min_gain=min_gain)
+    capacities = subtree.most_splits(rules, nodes)
+    counts = np.empty(len(nodes), np.int64)
+    found: dict[int, np.ndarray] = {}
+
+    def grow(span: slice) -> None:
+        roots = nodes[span]
+        longest = int(roots["size"][0])
+        lists = np.empty((len(roots), rules.n_features, longest), np.int64)
+        _list_items(state.table, state.entries.rows, roots, lists)
+        lists.sort()  # NumPy's vectorized sort is several times faster than any written in Numba
+        if state.table.is_double and _extend_keys(state.table, state.entries.rows, roots, lists):
+            lists.sort()
+        weights, targets, spare = np.empty((3, longest), np.int64)
+        total, left, class_index = np.empty((3, rules.n_classes + 2), np.int64)
+        work = Subtree(
+            state.spare,
+            Amounts(weights, targets),
+            np.empty(longest, np.uint32),
+            np.empty(longest, np.uint8),
+            np.empty(STACK_DEPTH, NODE),
+            total,
+            class_index,
+        )
+        splits = np.empty(capacities[span].sum(), SPLIT)
+        count = _grow(
+            rules, state.table, state.entries, roots, lists, work, left, spare, splits, counts[span]
+        )
+        found[span.start] = splits[:count]
+
+    state.workers.run(grow, _batches(nodes["size"], rules.n_features))
+    return join_records([found[start] for start in sorted(found)], SPLIT), counts
+
+
+def _batches(sizes: np.ndarray, n_features: int) -> list[slice]:
+    """Each batch is sorted as one array, padded to its first and largest node."""
+    borders = [0]
+    while borders[-1] < len(sizes):
+        borders.append(borders[-1] + max(1, BATCH_CELLS // (sizes.item(borders[-1]) * n_features)))
+    return [slice(*pair) for pair in pairwise(borders)]
+
+
+@inlined
+def _ordered_bits(value: float) -> int:
+    bits = bits_of(value)
+    return bits ^ (bits >> 63 & _LAST)
+
+
+@inlined
+def _key_of(value: float) -> int:
+    """An integer in the order of the values. The bits that it drops matter only in float64."""
+    return MISSING_KEY if math.isnan(value) else _ordered_bits(value) >> KEY_SHIFT
+
+
+@compiled
+def _list_items(table: Table, rows: Array, roots: Array, lists: Array) -> None:
+    _, n_features, longest = lists.shape
+    for job, root in enumerate(roots):
+        own = rows[root.start : root.start + root.size]
+        for first in range(0, n_features, 16):  # a cache line of a row at a time
+            stop = min(first + 16, n_features)
+            for index in range(len(own)):
+                later = own[min(index + 16, len(own) - 1)]
+                prefetch_value(table, later, first)
+                prefetch_value(table, later, stop - 1)
+                for feature in range(first, stop):
+                    key = _key_of(value_at(table, own[index], feature))
+                    lists[job, at(feature), index] = key << KEY_SHIFT | index
+        for feature in range(n_features):
+            for index in range(root.size, longest):
+                lists[job, feature, at(index)] = _LAST
+
+
+@compiled
+def _extend_keys(table: Table, rows: Array, roots: Array, lists: Array) -> bool:
+    """Key sorted items by rank, then by the bits of a float64 that the first key dropped.
+
+    Returns whether those bits put any out of order.
+    """
+    is_unsorted = False
+    for job, root in enumerate(roots):
+        for feature in range(lists.shape[1]):
+            items = lists[job, feature, : root.size]
+            previous, rank = MISSING_KEY, 0
+            for position in range(len(items)):
+                key, index = items[position] >> KEY_SHIFT, items[position] & _INDEX_MASK
+                if key == MISSING_KEY:
+                    break
+                rank += key != previous
+                dropped = 0
+                if key == previous or items[min(position + 1, len(items) - 1)] >> KEY_SHIFT == key:
+                    dropped = _ordered_bits(value_at(table, rows[root.start + index], feature))
+                items[position] = (rank << KEY_SHIFT | dropped & _INDEX_MASK) << KEY_SHIFT | index
+                is_unsorted |= items[position] < items[max(position - 1, 0)]
+                previous = key
+    return is_unsorted
+
+
+@compiled
+def _grow(
+    rules: Rules,
+    table: Table,
+    entries: Entries,
+    roots: Array,
+    all_lists: Array,
+    memory: Subtree,
+    left: Array,
+    spare: Array,
+    splits: Array,
+    counts: Array,
+) -> int:
+    """Returns the number of splits written."""
+    first = 0
+    for job, root in enumerate(roots):
+        copy_entries(rules, entries, root.start, root.start + root.size, memory.entries)
+        own = subtree.entries_of(rules, memory.entries, root)
+        work = Subtree(
+            own,
+            memory.amounts,
+            memory.order,
+            memory.goes_left,
+            memory.stack,
+            memory.total,
+            memory.class_index,
+        )
+        lists, node = all_lists[job], work.stack[0]
+        for feature in range(rules.n_features):
+            subtree.rank_list(rules, own, root, lists[feature, : root.size])
+        subtree.plant_root(work, root)
+        waiting, count = 1, 0
+        while waiting:
+            n_sums = subtree.open_node(rules, work, waiting)
+            waiting -= 1
+            best = subtree.search_node(rules, work, lists, left[:n_sums], 0, 1)
+            if not subtree.is_worth_making(rules, work, n_sums, best):
+                continue
+            split = splits[first + count]
+            subtree.record_split(rules, table, work, lists, n_sums, best, split)
+            before, waiting = (
+                waiting,
+                subtree.push_children(rules, work, waiting, split.left_size, count),
+            )
+            count += 1
+            if waiting > before:
+                for feature in range(rules.n_features):
+                    ranked = lists[feature, node.start : node.start + node.size]
+                    subtree.divide_list(ranked, work.goes_left, spare)
+        for index in range(root.size):
+            copy_entry(rules, own, work.order[index], entries, root.start + index)
+        counts[job] = count
+        first += count
+    return first

@@ -1,0 +1,79 @@
+"""Threads that live for one call, so that forking and calling from threads stay safe."""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import pairwise
+
+import joblib
+import numba
+import numpy as np
+
+
+@functools.cache
+def usable_cores() -> int:
+    # joblib knows a container's quota, and sets NUMBA_NUM_THREADS in its worker processes.
+    return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    if n_jobs is None:
+        return usable_cores()
+    return int(n_jobs) if n_jobs > 0 else max(1, usable_cores() + 1 + int(n_jobs))
+
+
+class Workers:
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> "Workers":
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        if self._pool:
+            self._pool.shutdown()
+
+    def run(self, task: Callable[[slice], object], spans: Iterable[slice]) -> None:
+        """Call `task` on every span. The calling thread works too, and so sees Ctrl-C."""
+        queue = deque(spans)
+
+        def drain() -> None:
+            try:
+                while (span := _next(queue)) is not None:
+                    task(span)
+            finally:
+                queue.clear()  # after a failure, the other threads stop too
+
+        helpers = []
+        try:
+            for _ in range(min(self.n_threads, len(queue)) - 1):
+                self._pool = self._pool or ThreadPoolExecutor(self.n_threads - 1, "gputree")
+                helpers.append(self._pool.submit(drain))
+            drain()
+        finally:
+            queue.clear()
+        if helpers:
+            for helper in wait(helpers).done:
+                helper.result()
+
+
+def _next(queue: deque[slice]) -> slice | None:
+    try:
+        return queue.popleft()
+    except IndexError:
+        return None
+
+
+def spans_of(count: int, length: int) -> list[slice]:
+    length = max(1, length)
+    return [slice(start, min(start + length, count)) for start in range(0, count, length)]
+
+
+def spans_by(labels: np.ndarray) -> list[slice]:
+    """The runs of equal labels, which must be ascending."""
+    if labels[0] == labels[-1]:
+        return [slice(0, len(labels))]
+    borders = (np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist()
+    return [slice(*pair) for pair in pairwise([0, *borders, len(labels)])]

@@ -1,0 +1,90 @@
+"""Floating-point steps that give the same bits on a CPU and on a GPU."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from gputree.jit import inlined
+
+LN2 = math.log(2.0)
+_EXPONENT_BITS = 0x7FF << 52
+_BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
+_ATANH_SERIES = tuple(1.0 / odd for odd in range(19, 0, -2))
+
+
+@intrinsic
+def product(_typing: Any, _a: Any, _b: Any) -> Any:
+    """`a * b`, rounded. Use it before any sum: CUDA would fuse the two and round only once."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, operands: Any) -> Any:
+        if not builder.module.triple.startswith("nvptx"):
+            return builder.fmul(*operands)
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+        multiply = cgutils.get_or_insert_function(builder.module, kind, "llvm.nvvm.mul.rn.d")
+        return builder.call(multiply, operands)
+
+    return types.float64(types.float64, types.float64), emit
+
+
+@intrinsic
+def choose(_typing: Any, _condition: Any, _if_true: Any, _if_false: Any) -> Any:
+    """One of two integers, without a branch, for conditions that a CPU cannot predict."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, operands: Any) -> Any:
+        chosen = builder.select(*operands)
+        if not builder.module.triple.startswith("nvptx"):
+            chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+@inlined
+def at(index: Any) -> Any:
+    """An index known not to be negative, which spares Numba's wrap-around test."""
+    return np.uint64(index)
+
+
+@inlined
+def bits_of(value: float) -> Any:
+    return np.float64(value).view(np.int64)
+
+
+@inlined
+def from_bits(bits: int) -> Any:
+    return np.int64(bits).view(np.float64)
+
+
+@inlined
+def log(value: float) -> float:
+    """The natural logarithm of a positive, normal number. The devices' own `log`s differ."""
+    bits = bits_of(value)
+    exponent = (bits - _BITS_OF_ROOT_HALF) >> 52
+    mantissa = from_bits(bits - (exponent << 52))  # in [√½, √2)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    square = product(ratio, ratio)
+    series = 0.0
+    for coefficient in _ATANH_SERIES:
+        series = product(series, square) + coefficient
+    return product(float(exponent), LN2) + product(2.0 * ratio, series)
+
+
+@inlined
+def unit_of(magnitude: float) -> float:
+    """A divisor that brings `magnitude` into [1, 2): a power of two, so dividing is exact."""
+    power = from_bits(bits_of(magnitude) & _EXPONENT_BITS)
+    if power > 0.0:
+        return power
+    return magnitude if magnitude > 0.0 else 1.0  # subnormal, or zero
+
+
+@inlined
+def midpoint(lower: float, upper: float) -> float:
+    """A threshold that is at least `lower` and less than `upper`."""
+    middle = product(lower, 0.5) + product(upper, 0.5)
+    return middle if lower <= middle < upper else lower

@@ -1,0 +1,134 @@
+"""Bin edges. A value's code is the number of edges below it; a missing value takes the last."""
+
+import math
+
+import numpy as np
+
+from gputree.engine.arithmetic import at, choose
+from gputree.engine.draws import stratum
+from gputree.engine.records import Array, Record
+from gputree.jit import inlined
+from gputree.table import Table, value_at
+
+SAMPLE_ROWS_PER_BIN = 128
+_SAMPLE_CELLS_AT_ONCE = 1 << 23
+
+
+def code_dtype(n_bins: int) -> type:
+    return np.uint8 if n_bins < 256 else np.uint16
+
+
+def padded_width(n_features: int) -> int:
+    """Rows of codes are whole 8-byte words, so that a GPU reads eight codes at a time."""
+    return -(-n_features // 8) * 8
+
+
+def sample_positions(n_entries: int, n_bins: int) -> np.ndarray:
+    """The entries whose values set the edges: one from each equal part of the table."""
+    n_samples = min(n_entries, SAMPLE_ROWS_PER_BIN * max(n_bins, 256))
+    start, _, place = stratum(n_entries, n_samples, np.arange(n_samples))
+    return start + place
+
+
+def sample_groups(n_samples: int, n_features: int, at_least: int) -> list[slice]:
+    """Ranges of features whose samples are sorted together, in bounded memory."""
+    width = max(1, min(_SAMPLE_CELLS_AT_ONCE // n_samples, -(-n_features // at_least)))
+    return [slice(first, first + width) for first in range(0, n_features, width)]
+
+
+@inlined
+def count_below(ascending: Array, value: float) -> int:
+    """Binary search, with the same number of steps for every value."""
+    first, size = 0, len(ascending)
+    while size > 1:
+        half = size >> 1
+        first += choose(ascending[at(first + half - 1)] < value, half, 0)
+        size -= half
+    return first + choose(ascending[at(first)] < value, 1, 0)
+
+
+@inlined
+def code_of(edges: Array, value: float) -> int:
+    return len(edges) + 1 if math.isnan(value) else count_below(edges, value)
+
+
+@inlined
+def count_known(sample: Array) -> int:
+    """The number of values before the NaNs of a sorted sample."""
+    return _count_up_to(sample, math.inf)
+
+
+@inlined
+def _count_up_to(ascending: Array, value: float) -> int:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) >> 1
+        if ascending[middle] <= value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def _bin_end(sample: Array, start: int, capacity: int) -> int:
+    """A bin takes as many whole runs of equal values as fit, and at least one."""
+    end = start + capacity
+    if end >= len(sample):
+        return len(sample)
+    if sample[end - 1] < sample[end]:
+        return end
+    if sample[start] < sample[end]:
+        return count_below(sample, sample[end])
+    return _count_up_to(sample, sample[end])
+
+
+@inlined
+def ample_capacity(n_known: int, n_bins: int) -> int:
+    """A capacity that always fits, since two neighbouring bins together exceed it."""
+    return n_known // (n_bins // 2) + 1
+
+
+@inlined
+def capacity_fits(sample: Array, capacity: int, n_bins: int) -> bool:
+    """The least capacity that fits gives the most even bins, and frequent values their own."""
+    start = 0
+    for _ in range(n_bins):
+        start = _bin_end(sample, start, capacity)
+    return start == len(sample)
+
+
+@inlined
+def write_edges(sample: Array, capacity: int, edges: Array) -> None:
+    """Spare bins go to values above and below the whole sample, which are rare by definition."""
+    count = start = 0
+    if len(sample) and capacity_fits(sample, capacity, len(edges) - 1):
+        edges[0] = math.nextafter(sample[0], -math.inf)
+        count = 1
+    for index in range(count, len(edges)):
+        if start < len(sample):
+            start = _bin_end(sample, start, capacity)
+            edges[index] = sample[start - 1]
+        else:
+            edges[index] = math.inf
+
+
+@inlined
+def zoom_pivot(
+    table: Table, rows: Array, node: Record, feature: int, index: int, count: int
+) -> float:
+    """A known value from part `index` of a node's entries. Sorted, these are its new edges."""
+    start, length, place = stratum(node.size, count, index)
+    for probe in range(length):
+        value = value_at(table, rows[node.start + start + (place + probe) % length], feature)
+        if not math.isnan(value):
+            return value
+    return math.inf
+
+
+@inlined
+def zoom_edge(pivots: Array, index: int) -> float:
+    """A repeated pivot gets a bin of its own, so zooming always parts a feature that varies."""
+    if index + 1 < len(pivots) and pivots[index] == pivots[index + 1]:
+        return math.nextafter(pivots[index], -math.inf)
+    return pivots[index]

@@ -1,0 +1,106 @@
+"""The data that crosses the seam between the grower and a backend."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # NumPy on the CPU, CuPy or Numba on the GPU
+Record: TypeAlias = Any  # one element of a structured array
+
+SQUARED_ERROR, GINI, ENTROPY = range(3)
+
+# Where a split sends missing values. UNSEEN: the node had none, so the heavier child takes them.
+MISSING_RIGHT, MISSING_LEFT, MISSING_UNSEEN = range(3)
+
+NONE = -1  # no parent, slot, feature or cut
+MAX_ROWS = 2**31 - 1  # row numbers are 32-bit
+
+
+class Rules(NamedTuple):
+    """The settings of one fit, in the engine's terms."""
+
+    criterion: int
+    n_classes: int  # 0 for regression
+    weighted: int  # 0 or 1
+    n_features: int
+    max_features: int
+    max_depth: int
+    min_split: int
+    min_leaf: int
+    min_gain: float  # impurity decrease times node weight
+    weight_scale: float  # a power of two: see fixed_point.weight_scale
+
+
+class Entries(NamedTuple):
+    """The training rows, ordered so that each node's are contiguous."""
+
+    rows: Array  # int32 row numbers in the table
+    targets: Array  # float64 target or class number
+    weights: Array  # float64, positive; one unused element when the fit is unweighted
+
+
+def record(**fields: str) -> np.dtype:
+    """A structured dtype, aligned because a GPU reads unaligned fields byte by byte."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    array.setflags(write=False)
+    return array
+
+
+def join_records(arrays: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    """Concatenate as bytes: NumPy would copy records one field at a time."""
+    return np.concatenate([np.empty(0, np.uint8), *(a.view(np.uint8) for a in arrays)]).view(dtype)
+
+
+# The range of some entries' targets, and their largest weight.
+_EXTENT_FIELDS = {"low": "f8", "high": "f8", "heaviest": "f8"}
+EXTENT = record(**_EXTENT_FIELDS)
+
+# An open node. Its extent is its *frame*: the one that scales its sums to integers. That may be
+# an ancestor's, since histograms subtract only within one frame.
+NODE = record(
+    start="i8",
+    size="i8",
+    depth="i8",
+    seed="u8",
+    parent="i8",  # the split that made it
+    branch="i8",  # 0 for left, 1 for right
+    slot="i8",  # where its histogram lies
+    priority="f8",  # the smallest gain on the path to it
+    **_EXTENT_FIELDS,
+)
+
+# A run of one node's entries: the unit of work of a thread or a block.
+PIECE = record(node="i8", start="i8", stop="i8", part="i8")
+
+# A node's best cut between bins. Its two *windows* are the occupied bins beside the cut.
+CUT = record(
+    feature="i8",
+    gain="f8",
+    missing="i8",
+    left_size="i8",
+    low_bin="i8",
+    high_bin="i8",  # NONE when the cut parts known values from missing ones
+    low_span="i8",  # bins from the first occupied one up to the cut
+    high_span="i8",
+    threshold="f8",  # known once the windows have been read
+    split_window="i8",  # 0 or 1 when refining moved the cut inside that window, else NONE
+)
+
+# What one piece holds of one window.
+CENSUS = record(size="i8", low="f8", high="f8")
+
+# A window with several values, and the best cut inside it.
+WINDOW = record(
+    node="i8", side="i8", offset="i8", size="i8", gain="f8", threshold="f8", left_size="i8"
+)
+
+# A finished split. A parent always stands before its children.
+SPLIT = record(
+    threshold="f8", gain="f8", parent="i4", feature="i4", left_size="i4", branch="u1", missing="u1"
+)
+
+# A node of a finished tree, as prediction reads it. The left child is the next node.
+ROUTE = record(threshold="f8", feature="i4", right="i4")

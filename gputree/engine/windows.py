@@ -1,0 +1,102 @@
+"""Refining a cut: exact search among the raw values of the two bins beside it."""
+
+from typing import NamedTuple
+
+from gputree.engine.arithmetic import choose, midpoint
+from gputree.engine.bins import count_below
+from gputree.engine.criteria import Choice, decode, no_choice
+from gputree.engine.fixed_point import amounts_of, raw_gain
+from gputree.engine.records import MISSING_LEFT, NONE, Array, Entries, Record, Rules
+from gputree.engine.sweep import PLACE_SHIFT, Amounts, Sweep, sweep
+from gputree.jit import inlined
+
+# Each entry of a node being split gets a mark. Bit 0 is its side of the cut between the bins.
+LEFT, RIGHT, LOW_WINDOW, HIGH_WINDOW = range(4)
+
+
+class Gathered(NamedTuple):
+    """The entries of some windows, each window's contiguous and sorted by value."""
+
+    values: Array
+    positions: Array  # in `Entries`
+    ranked: Array  # the rest are filled by `load_window`
+    amounts: Amounts
+
+
+@inlined
+def mark_of(cut: Record, code: int, missing_code: int) -> int:
+    mark = choose(code > cut.low_bin, RIGHT, LEFT)
+    mark = choose((code == missing_code) & (cut.missing == MISSING_LEFT), LEFT, mark)
+    return mark | choose((code == cut.low_bin) | (code == cut.high_bin), LOW_WINDOW, 0)
+
+
+@inlined
+def load_window(
+    rules: Rules,
+    node: Record,
+    entries: Entries,
+    window: Record,
+    found: Gathered,
+    start: int,
+    stop: int,
+) -> None:
+    """Make entries `start` to `stop` of a window into a sorted list."""
+    values = found.values[window.offset : window.offset + window.size]
+    place = count_below(values, values[min(start, window.size - 1)])
+    for index in range(start, stop):
+        if values[index] != values[place]:
+            place = index
+        item = window.offset + index
+        found.ranked[item] = place << PLACE_SHIFT | item
+        weight, target = amounts_of(rules, node, entries, found.positions[item])
+        found.amounts.weights[item] = weight
+        found.amounts.targets[item] = target
+
+
+@inlined
+def before_window(bins: Array, cut: Record, window: Record, channel: int) -> int:
+    """One channel's sum over the entries that go left whichever cut in the window is taken."""
+    code = cut.low_bin - 1 + window.side
+    before = bins[code, channel] if code >= 0 else 0
+    if cut.missing == MISSING_LEFT:
+        before += bins[len(bins) - 1, channel] - bins[len(bins) - 2, channel]
+    return before
+
+
+@inlined
+def sweep_window(
+    rules: Rules,
+    bins: Array,
+    cut: Record,
+    window: Record,
+    found: Gathered,
+    start: int,
+    stop: int,
+    left: Array,
+) -> Choice:
+    """The best cut after one of entries `start` to `stop`. `left` holds the sums before them."""
+    n_before, size = before_window(bins, cut, window, 0), bins[len(bins) - 1, 0]
+    stop = min(stop, window.size - 1, size - rules.min_leaf - n_before)
+    span = Sweep(start, max(start, stop), rules.min_leaf - 1 - n_before, 0)
+    ranked = found.ranked[window.offset : window.offset + window.size]
+    total = bins[len(bins) - 1, rules.weighted :]
+    return sweep(rules, ranked, span, found.amounts, left, total, no_choice())
+
+
+@inlined
+def describe_window(
+    rules: Rules,
+    node: Record,
+    bins: Array,
+    cut: Record,
+    window: Record,
+    found: Gathered,
+    best: Choice,
+) -> None:
+    window.gain = -1.0
+    if best.code != NONE:
+        position = decode(best)[2]
+        item = window.offset + position
+        window.gain = raw_gain(rules, node, bins.shape[1] - rules.weighted, best.gain)
+        window.threshold = midpoint(found.values[item], found.values[item + 1])
+        window.left_size = before_window(bins, cut, window, 0) + position + 1

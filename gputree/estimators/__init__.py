@@ -1,0 +1,1 @@
+"""scikit-learn's face: parameters and inputs in, engine calls out."""

@@ -1,0 +1,67 @@
+"""From a batch's cuts between bins to its exact splits and its children's entries."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.backend import Backend
+from gputree.engine.arithmetic import midpoint
+from gputree.engine.pieces import cut_into_pieces, first_pieces, starts_of
+from gputree.engine.records import EXTENT, NONE, WINDOW
+from gputree.jit import compiled
+
+
+class Refined(NamedTuple):
+    pieces: np.ndarray
+    is_mixed: np.ndarray  # [node, side]: whether that window holds several values
+
+    def only(self, kept: np.ndarray) -> "Refined":
+        pieces = self.pieces[kept[self.pieces["node"]]]
+        pieces["node"] = starts_of(kept)[pieces["node"]]
+        return Refined(pieces, self.is_mixed[kept])
+
+
+def refine(backend: Backend, nodes: np.ndarray, cuts: np.ndarray) -> Refined:
+    """Give each cut its threshold, moving it inside a window where that gains more."""
+    pieces = cut_into_pieces(nodes, backend.part_rows(int(nodes["size"].sum())))
+    census, firsts = backend.mark(pieces, cuts), first_pieces(pieces)
+    lows = np.minimum.reduceat(census["low"], firsts)
+    highs = np.maximum.reduceat(census["high"], firsts)
+    is_mixed = lows < highs
+    windows = np.zeros(np.count_nonzero(is_mixed), WINDOW)
+    if len(windows):
+        sizes = np.add.reduceat(census["size"], firsts) * is_mixed
+        starts = starts_of(sizes.ravel()).reshape(-1, 2)
+        windows["node"], windows["side"] = np.nonzero(is_mixed)
+        windows["offset"], windows["size"] = starts[is_mixed], sizes[is_mixed]
+        before = starts_of(census["size"])
+        offsets = before + (starts - before[firsts])[pieces["node"]]
+        offsets[~is_mixed[pieces["node"]]] = NONE
+        windows = backend.refine(nodes, pieces, cuts, windows, offsets)
+    _settle_cuts(cuts, lows, highs, windows)
+    return Refined(pieces, is_mixed)
+
+
+@compiled
+def _settle_cuts(
+    cuts: np.ndarray, lows: np.ndarray, highs: np.ndarray, windows: np.ndarray
+) -> None:
+    for node, cut in enumerate(cuts):
+        parts_missing = cut.high_bin == NONE
+        cut.threshold = np.inf if parts_missing else midpoint(highs[node, 0], lows[node, 1])
+    for window in windows:
+        cut = cuts[window.node]
+        if window.gain > cut.gain:
+            cut.gain, cut.threshold, cut.left_size = window.gain, window.threshold, window.left_size
+            cut.split_window = window.side
+
+
+def partition(
+    backend: Backend, nodes: np.ndarray, cuts: np.ndarray, pieces: np.ndarray
+) -> np.ndarray:
+    """Part each node's entries. Returns `extents[node, branch]`."""
+    by_piece, firsts = backend.partition(nodes, pieces, cuts), first_pieces(pieces)
+    extents = np.empty((len(nodes), 2), EXTENT)
+    for field, merge in (("low", np.minimum), ("high", np.maximum), ("heaviest", np.maximum)):
+        extents[field] = merge.reduceat(by_piece[field], firsts)
+    return extents

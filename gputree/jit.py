@@ -1,0 +1,67 @@
+"""How functions are compiled and cached. The compiler's flags are set here and nowhere else."""
+
+import functools
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Compiled code allocates nothing, so it needs no reference counts (`_nrt`). They would cost an
+# atomic operation for each array passed to each call. `fastmath` stays off: it changes results.
+_FLAGS = {"_nrt": False, "error_model": "numpy"}
+
+
+def inlined(function: Function) -> Function:
+    """Let compiled code on either device call `function`."""
+    return register_jitable(forceinline=True, **_FLAGS)(function)
+
+
+def compiled(function: Function) -> Function:
+    """Compile a CPU function that Python calls. It runs without the GIL."""
+    return cached(
+        functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_FLAGS), function
+    )
+
+
+def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
+    """Apply `jit` with an on-disk cache that any change to the package's source invalidates."""
+    # Numba names a cache file after the function, and watches only the function's own file.
+    function.__qualname__ += f"_{_source_checksum():08x}"
+    try:
+        return jit(cache=True)(function)
+    except RuntimeError:  # no writable folder: compile in every process
+        return jit()(function)
+
+
+@functools.cache
+def _source_checksum() -> int:
+    checksum = int(bool(numba.config.BOUNDSCHECK))
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        checksum = zlib.crc32(path.read_bytes(), checksum)
+    return checksum
+
+
+@functools.cache
+def announce_compiling() -> None:
+    """Explain the wait, once, to someone at a terminal."""
+    if sys.stderr is not None and sys.stderr.isatty():
+        print("gputree: compiling for this machine; later runs start at once.", file=sys.stderr)
+
+
+class _CompileListener(event.Listener):
+    def on_start(self, started: event.Event) -> None:
+        if str(started.data["dispatcher"].py_func.__module__).startswith("gputree."):
+            announce_compiling()
+
+    def on_end(self, ended: event.Event) -> None:
+        """Numba requires both methods."""
+
+
+event.register("numba:compile", _CompileListener())
