@@ -15,7 +15,7 @@ class Backend(Protocol):
     def quantize(self, n_bins: int, n_slots: int) -> None:
         """Give every value a bin code, and make room for `n_slots` histograms."""
 
-    def zoom(self, nodes: np.ndarray, features: np.ndarray) -> None:
+    def zoom(self, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray) -> None:
         """Bin one feature of each node again, on that node's own values."""
 
     def build_histograms(self, nodes: np.ndarray, parent_slots: np.ndarray) -> None:

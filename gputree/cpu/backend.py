@@ -6,7 +6,6 @@ from gputree.cpu import histogram, leaves, partition, quantize, split, subtree
 from gputree.cpu.state import State
 from gputree.cpu.workers import Workers
 from gputree.engine.fixed_point import histogram_shape, histogram_size
-from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import Entries, Rules
 from gputree.table import as_table
 
@@ -22,6 +21,7 @@ class CpuBackend(State):
         )
         self.histogram_bytes = HISTOGRAM_BYTES
 
+    zoom = quantize.zoom
     build_histograms = histogram.build_histograms
     find_cuts = split.find_cuts
     mark = split.mark
@@ -36,10 +36,6 @@ class CpuBackend(State):
         shape = histogram_shape(self.rules, n_bins)
         n_spares = histogram.spare_slots(self.workers.n_threads, histogram_size(self.rules, n_bins))
         self.histograms = np.empty((n_slots + n_spares, *shape), np.int64)
-
-    def zoom(self, nodes: np.ndarray, features: np.ndarray) -> None:
-        pieces = cut_into_pieces(nodes, self.part_rows(int(nodes["size"].sum())))
-        quantize.zoom(self, nodes, features, pieces)
 
     def part_rows(self, n_entries: int) -> int:
         return max(MIN_PART_ROWS, -(-n_entries // (_PARTS_PER_THREAD * self.workers.n_threads)))

@@ -107,7 +107,12 @@ def _count(
     tile: Array,
 ) -> None:
     n_features, n_codes, n_channels = tile.shape
-    cells, stride, rows, last = tile.reshape(tile.size), n_codes * n_channels, entries.rows, piece.stop - 1
+    cells, stride, rows, last = (
+        tile.reshape(tile.size),
+        n_codes * n_channels,
+        entries.rows,
+        piece.stop - 1,
+    )
     for position in range(piece.start, piece.stop):
         later = rows[at(min(position + LOOKAHEAD, last))] * codes.shape[1] + first
         prefetch(codes, later)

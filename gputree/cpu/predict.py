@@ -23,7 +23,7 @@ def look_up(
     def find(span: slice) -> np.ndarray:
         leaves = np.empty(span.stop - span.start, np.intp)
         active = np.empty(_BLOCK_ROWS, np.intp)
-        _descend(table, span.start, X.shape[1], nodes.routes, nodes.missing_left, active, leaves)
+        _descend(table, span.start, nodes.routes, nodes.missing_left, active, leaves)
         return leaves if by_node is None else by_node.take(leaves, axis=0)
 
     if len(X) <= TASK_ROWS:
@@ -39,7 +39,6 @@ def look_up(
 def _descend(
     table: Table,
     first_row: int,
-    n_features: int,
     routes: Array,
     missing_left: Array,
     active: Array,

@@ -1,6 +1,5 @@
 """Small nodes: one thread sorts a batch of them, then grows each one's subtree in cache."""
 
-import math
 from itertools import pairwise
 
 import numpy as np
@@ -9,17 +8,15 @@ from gputree.cpu.partition import copy_entries
 from gputree.cpu.quantize import prefetch_value
 from gputree.cpu.state import State
 from gputree.engine import subtree
-from gputree.engine.arithmetic import at, bits_of
+from gputree.engine.arithmetic import LAST_INTEGER, at, ordered_bits
 from gputree.engine.partition import copy_entry
 from gputree.engine.records import NODE, SPLIT, Array, Entries, Rules, join_records
-from gputree.engine.subtree import KEY_SHIFT, MAX_SUBTREE_ROWS, MISSING_KEY, STACK_DEPTH, Subtree
+from gputree.engine.subtree import ITEM_MASK, KEY_SHIFT, MISSING_KEY, STACK_DEPTH, Subtree
 from gputree.engine.sweep import Amounts
-from gputree.jit import compiled, inlined
+from gputree.jit import compiled
 from gputree.table import Table, value_at
 
 BATCH_CELLS = 1 << 17
-_LAST = np.iinfo(np.int64).max
-_INDEX_MASK = MAX_SUBTREE_ROWS - 1
 
 
 def grow_subtrees(
@@ -67,18 +64,6 @@ def _batches(sizes: np.ndarray, n_features: int) -> list[slice]:
     return [slice(*pair) for pair in pairwise(borders)]
 
 
-@inlined
-def _ordered_bits(value: float) -> int:
-    bits = bits_of(value)
-    return bits ^ (bits >> 63 & _LAST)
-
-
-@inlined
-def _key_of(value: float) -> int:
-    """An integer in the order of the values. The bits that it drops matter only in float64."""
-    return MISSING_KEY if math.isnan(value) else _ordered_bits(value) >> KEY_SHIFT
-
-
 @compiled
 def _list_items(table: Table, rows: Array, roots: Array, lists: Array) -> None:
     _, n_features, longest = lists.shape
@@ -91,11 +76,11 @@ def _list_items(table: Table, rows: Array, roots: Array, lists: Array) -> None:
                 prefetch_value(table, later, first)
                 prefetch_value(table, later, stop - 1)
                 for feature in range(first, stop):
-                    key = _key_of(value_at(table, own[index], feature))
+                    key = ordered_bits(value_at(table, own[index], feature)) >> KEY_SHIFT
                     lists[job, at(feature), index] = key << KEY_SHIFT | index
         for feature in range(n_features):
             for index in range(root.size, longest):
-                lists[job, feature, at(index)] = _LAST
+                lists[job, feature, at(index)] = LAST_INTEGER
 
 
 @compiled
@@ -110,14 +95,14 @@ def _extend_keys(table: Table, rows: Array, roots: Array, lists: Array) -> bool:
             items = lists[job, feature, : root.size]
             previous, rank = MISSING_KEY, 0
             for position in range(len(items)):
-                key, index = items[position] >> KEY_SHIFT, items[position] & _INDEX_MASK
+                key, index = items[position] >> KEY_SHIFT, items[position] & ITEM_MASK
                 if key == MISSING_KEY:
                     break
                 rank += key != previous
                 dropped = 0
                 if key == previous or items[min(position + 1, len(items) - 1)] >> KEY_SHIFT == key:
-                    dropped = _ordered_bits(value_at(table, rows[root.start + index], feature))
-                items[position] = (rank << KEY_SHIFT | dropped & _INDEX_MASK) << KEY_SHIFT | index
+                    dropped = ordered_bits(value_at(table, rows[root.start + index], feature))
+                items[position] = (rank << KEY_SHIFT | dropped & ITEM_MASK) << KEY_SHIFT | index
                 is_unsorted |= items[position] < items[max(position - 1, 0)]
                 previous = key
     return is_unsorted

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 from gputree.jit import inlined
 
 LN2 = math.log(2.0)
+LAST_INTEGER = 2**63 - 1
 _EXPONENT_BITS = 0x7FF << 52
 _BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
 _ATANH_SERIES = tuple(1.0 / odd for odd in range(19, 0, -2))
@@ -58,6 +59,13 @@ def bits_of(value: float) -> Any:
 @inlined
 def from_bits(bits: int) -> Any:
     return np.int64(bits).view(np.float64)
+
+
+@inlined
+def ordered_bits(value: float) -> int:
+    """An integer that sorts as the value does, with NaN last."""
+    bits = bits_of(value)
+    return LAST_INTEGER if math.isnan(value) else bits ^ (bits >> 63 & LAST_INTEGER)
 
 
 @inlined

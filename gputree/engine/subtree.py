@@ -29,10 +29,11 @@ from gputree.table import Table, value_at
 
 # A backend sorts items of `key << KEY_SHIFT | index`, whose keys are equal where the values are.
 KEY_SHIFT = 13
-MAX_SUBTREE_ROWS = 1 << KEY_SHIFT
+ITEM_MASK = (1 << KEY_SHIFT) - 1
+MAX_SUBTREE_ROWS = 6144  # one feature of them fills the 48 KB of shared memory that every GPU has
 MISSING_KEY = (1 << 63 - KEY_SHIFT) - 1
 STACK_DEPTH = KEY_SHIFT + 2  # the smaller child is taken first
-_PLACE_STEPS = 2.0**16  # for the heaviest entry: places then stay below 2³¹
+_PLACE_STEPS = 2.0**15  # per unit of weight: places then stay below 2³¹
 
 
 class Subtree(NamedTuple):
@@ -77,11 +78,11 @@ def rank_list(rules: Rules, entries: Entries, root: Record, items: Array) -> Non
         if rules.weighted:
             weight = 0
             for position in range(start, stop):
-                raw = entries.weights[items[position] & MAX_SUBTREE_ROWS - 1]
-                weight += max(1, int(raw / unit_of(root.heaviest) * (_PLACE_STEPS / 2)))
+                raw = entries.weights[items[position] & ITEM_MASK]
+                weight += max(1, int(raw / unit_of(root.heaviest) * _PLACE_STEPS))
         head = 2 * below + weight << PLACE_SHIFT | (MISSING_FLAG if key == MISSING_KEY else 0)
         for position in range(start, stop):
-            items[at(position)] = head | items[at(position)] & MAX_SUBTREE_ROWS - 1
+            items[at(position)] = head | items[at(position)] & ITEM_MASK
         start, below = stop, below + weight
 
 

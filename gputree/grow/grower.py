@@ -13,7 +13,7 @@ from gputree.engine.subtree import may_split
 from gputree.grow.assemble import assemble
 from gputree.grow.histograms import Histograms
 from gputree.grow.ledger import Ledger
-from gputree.grow.splitting import Refined, partition, refine
+from gputree.grow.splitting import Refined, partition, pieces_for, refine
 from gputree.tree import Tree
 
 # These four shape the tree, so they are the same on every device.
@@ -104,10 +104,13 @@ class _LargeNodes:
         if is_stuck.any():  # the bins may hide differences that finer ones show
             stuck, n_features = nodes[is_stuck], self.rules.n_features
             features = np.tile(np.arange(n_features), len(stuck))
-            self.backend.zoom(np.repeat(stuck, n_features), features)
+            self._zoom(np.repeat(stuck, n_features), features)
             self.backend.build_histograms(stuck, np.full(len(stuck), NONE))
             cuts[is_stuck] = self.backend.find_cuts(stuck)
         return cuts
+
+    def _zoom(self, nodes: np.ndarray, features: np.ndarray) -> None:
+        self.backend.zoom(nodes, features, pieces_for(self.backend, nodes))
 
     def _open_children(
         self, nodes: np.ndarray, cuts: np.ndarray, refined: Refined, extents: np.ndarray
@@ -123,7 +126,7 @@ class _LargeNodes:
         for field in EXTENT.fields or ():
             children[field][reframes] = extents[field][reframes]
         if zooms.any():
-            self.backend.zoom(children[zooms], cuts["feature"][np.nonzero(zooms)[0]])
+            self._zoom(children[zooms], cuts["feature"][np.nonzero(zooms)[0]])
         self.small.append(children[is_open & ~is_large])
         return children[is_large]
 

@@ -21,9 +21,13 @@ class Refined(NamedTuple):
         return Refined(pieces, self.is_mixed[kept])
 
 
+def pieces_for(backend: Backend, nodes: np.ndarray) -> np.ndarray:
+    return cut_into_pieces(nodes, backend.part_rows(int(nodes["size"].sum())))
+
+
 def refine(backend: Backend, nodes: np.ndarray, cuts: np.ndarray) -> Refined:
     """Give each cut its threshold, moving it inside a window where that gains more."""
-    pieces = cut_into_pieces(nodes, backend.part_rows(int(nodes["size"].sum())))
+    pieces = pieces_for(backend, nodes)
     census, firsts = backend.mark(pieces, cuts), first_pieces(pieces)
     lows = np.minimum.reduceat(census["low"], firsts)
     highs = np.maximum.reduceat(census["high"], firsts)

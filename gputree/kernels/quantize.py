@@ -1,0 +1,111 @@
+"""Values to bin codes: for the whole table at first, and again for one node's feature."""
+
+import math
+
+import numpy as np
+
+from gputree.engine import bins
+from gputree.engine.records import Array
+from gputree.kernels.block import block_max, block_number, grid_thread, thread_and_count
+from gputree.kernels.runtime import Buffer, cupy, kernel, upload
+from gputree.kernels.state import State
+from gputree.table import Table, value_at
+
+
+def quantize(state: State, n_bins: int) -> tuple[Buffer, Buffer]:
+    """The codes, and the same memory as 8-byte words."""
+    n_features, rows = state.rules.n_features, state.entries.rows
+    positions = upload(bins.sample_positions(len(rows), n_bins))
+    edges = Buffer((n_features, n_bins - 1), np.float64)
+    for group in bins.sample_groups(positions.shape[0], n_features, at_least=1):
+        samples = cupy.empty((len(range(n_features)[group]), positions.shape[0]), np.float64)
+        _sample.for_each(samples.size, state.table, rows, positions, group.start, samples)
+        samples.sort(axis=1)
+        _find_edges.per_block(len(samples), samples, group.start, edges)
+    codes = Buffer((state.n_rows, bins.padded_width(n_features)), bins.code_dtype(n_bins))
+    per_word = 8 // codes.dtype.itemsize
+    words = Buffer((state.n_rows, codes.shape[1] // per_word), np.int64, codes.bytes)
+    _encode.for_each(math.prod(words.shape), state.table, edges, per_word, words)
+    return codes, words
+
+
+@kernel
+def _sample(
+    count: int, table: Table, rows: Array, positions: Array, first: int, samples: Array
+) -> None:
+    job = grid_thread()
+    if job < count:
+        index, feature = divmod(job, len(samples))
+        value = value_at(table, rows[positions[index]], first + feature)
+        # A radix sort would put a NaN with its sign bit set first.
+        samples[feature, index] = math.nan if math.isnan(value) else value
+
+
+@kernel
+def _find_edges(samples: Array, first: int, edges: Array) -> None:
+    """A block per feature. Its threads try different capacities."""
+    thread, n_threads = thread_and_count()
+    sample = samples[block_number(), : bins.count_known(samples[block_number()])]
+    own_edges = edges[first + block_number()]
+    n_bins = len(own_edges) + 1
+    least = bins.ample_capacity(len(sample), n_bins)
+    for capacity in range(1 + thread, least, n_threads):
+        if bins.capacity_fits(sample, capacity, n_bins):
+            least = capacity
+            break
+    least = int(-block_max(-float(least)))
+    if thread == 0:
+        bins.write_edges(sample, least, own_edges)
+
+
+@kernel
+def _encode(count: int, table: Table, edges: Array, per_word: int, words: Array) -> None:
+    job = grid_thread()
+    if job < count:
+        row, column = divmod(job, words.shape[1])
+        first, code_bits, word = column * per_word, 64 // per_word, 0
+        for feature in range(first, min(first + per_word, len(edges))):
+            code = bins.code_of(edges[feature], value_at(table, row, feature))
+            word |= code << (feature - first) * code_bits
+        words[row, column] = word
+
+
+def zoom(state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray) -> None:
+    table, rows, their_features = state.table, state.entries.rows, upload(features)
+    pivots = cupy.empty((len(nodes), state.histograms.shape[2] - 2), np.float64)
+    _sample_pivots.for_each(pivots.size, table, rows, upload(nodes), their_features, pivots)
+    pivots.sort(axis=1)
+    edges = Buffer(pivots.shape, np.float64)
+    _pivots_to_edges.for_each(pivots.size, pivots, edges)
+    _recode.per_block(len(pieces), table, rows, upload(pieces), their_features, edges, state.codes)
+
+
+@kernel
+def _sample_pivots(
+    count: int, table: Table, rows: Array, nodes: Array, features: Array, pivots: Array
+) -> None:
+    if grid_thread() < count:
+        n_pivots = pivots.shape[1]
+        job, index = divmod(grid_thread(), n_pivots)
+        pivots[job, index] = bins.zoom_pivot(
+            table, rows, nodes[job], features[job], index, n_pivots
+        )
+
+
+@kernel
+def _pivots_to_edges(count: int, pivots: Array, edges: Array) -> None:
+    if grid_thread() < count:
+        job, index = divmod(grid_thread(), pivots.shape[1])
+        edges[job, index] = bins.zoom_edge(pivots[job], index)
+
+
+@kernel
+def _recode(
+    table: Table, rows: Array, pieces: Array, features: Array, edges: Array, codes: Array
+) -> None:
+    thread, n_threads = thread_and_count()
+    piece = pieces[block_number()]
+    feature, own_edges = features[piece.node], edges[piece.node]
+    for position in range(piece.start + thread, piece.stop, n_threads):
+        row = rows[position]
+        codes[row, feature] = bins.code_of(own_edges, value_at(table, row, feature))

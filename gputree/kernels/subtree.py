@@ -1,0 +1,190 @@
+"""Small nodes: one block grows each one's whole subtree, its threads sharing out the features.
+
+Sorted lists lie as `[entry, feature]`, so that threads walking their lists in step read together.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.engine import subtree
+from gputree.engine.arithmetic import LAST_INTEGER, ordered_bits
+from gputree.engine.partition import copy_entry
+from gputree.engine.pieces import starts_of
+from gputree.engine.records import NODE, SPLIT, Array, Entries, Rules, join_records
+from gputree.engine.subtree import KEY_SHIFT, MAX_SUBTREE_ROWS, MISSING_KEY, STACK_DEPTH, Subtree
+from gputree.engine.sweep import Amounts
+from gputree.kernels.block import block_best, block_number, thread_and_count
+from gputree.kernels.runtime import WARP, Buffer, cuda, free_bytes, kernel, threads_for, upload
+from gputree.kernels.state import State
+from gputree.table import Table, value_at
+
+BATCH_BYTES = 4 << 30
+
+
+class Memory(NamedTuple):
+    """A batch's working memory. A subtree's part starts at `offsets[job]`, or is row `job`."""
+
+    offsets: Array
+    lists: Array
+    spare_lists: Array
+    amounts: Amounts
+    order: Array
+    goes_left: Array
+    stacks: Array
+    sums: Array  # [job, row]: the totals, the classes' indices, then each thread's left sums
+
+
+def grow_subtrees(
+    state: State, nodes: np.ndarray, min_gain: float
+) -> tuple[np.ndarray, np.ndarray]:
+    rules = state.rules._replace(min_gain=min_gain)
+    threads = threads_for(rules.n_features)
+    per_entry = 8 * (rules.n_features + threads + 3) + 2 * SPLIT.itemsize
+    per_subtree = 8 * (threads + 2) * (rules.n_classes + 2) + STACK_DEPTH * NODE.itemsize
+    budget = max(1, min(BATCH_BYTES, free_bytes() // 2))
+    batch_of = starts_of(nodes["size"] * per_entry + per_subtree) // budget
+    batches = np.split(nodes, np.flatnonzero(np.diff(batch_of)) + 1)
+    splits, counts = zip(
+        *(_grow_batch(state, rules, roots, threads) for roots in batches), strict=True
+    )
+    return join_records(list(splits), SPLIT), np.concatenate(counts)
+
+
+def _grow_batch(
+    state: State, rules: Rules, roots: np.ndarray, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    n_jobs, n_entries = len(roots), int(roots["size"].sum())
+    memory = Memory(
+        offsets=upload(starts_of(roots["size"])),
+        lists=Buffer((n_entries, rules.n_features), np.int64),
+        spare_lists=Buffer((n_entries, threads), np.int64),
+        amounts=Amounts(Buffer(n_entries, np.int64), Buffer(n_entries, np.int64)),
+        order=Buffer(n_entries, np.int32),
+        goes_left=Buffer(n_entries, np.uint8),
+        stacks=Buffer((n_jobs, STACK_DEPTH), NODE),
+        sums=Buffer((n_jobs, threads + 2, rules.n_classes + 2), np.int64),
+    )
+    capacities, batch = subtree.most_splits(rules, roots), upload(roots)
+    firsts = upload(starts_of(capacities))
+    splits, counts = Buffer(capacities.sum(), SPLIT), Buffer(n_jobs, np.int64)
+    _sort.per_block(
+        n_jobs * rules.n_features,
+        state.table,
+        state.entries.rows,
+        batch,
+        memory.offsets,
+        memory.lists,
+    )
+    _grow.launch(
+        n_jobs,
+        threads,
+        rules,
+        state.table,
+        state.entries,
+        state.spare,
+        batch,
+        memory,
+        firsts,
+        splits,
+        counts,
+    )
+    made = counts.get()
+    if not made.any():
+        return np.empty(0, SPLIT), made
+    packed = Buffer(made.sum(), SPLIT)
+    _pack.launch(n_jobs, WARP, splits, firsts, counts, upload(starts_of(made)), packed)
+    return packed.get(), made
+
+
+@kernel
+def _sort(table: Table, rows: Array, roots: Array, offsets: Array, lists: Array) -> None:
+    """A block per subtree and feature. Each thread counts the values that precede its own."""
+    keys = cuda.shared.array(MAX_SUBTREE_ROWS, np.int64)
+    thread, n_threads = thread_and_count()
+    job, feature = divmod(block_number(), lists.shape[1])
+    start, size = roots[job].start, roots[job].size
+    for index in range(thread, size, n_threads):
+        keys[index] = ordered_bits(value_at(table, rows[start + index], feature))
+    cuda.syncthreads()
+    for index in range(thread, size, n_threads):
+        key = keys[index]
+        smaller = earlier_ties = 0
+        for other in range(size):
+            smaller += keys[other] < key
+            earlier_ties += (keys[other] == key) & (other < index)
+        rank = MISSING_KEY if key == LAST_INTEGER else smaller
+        lists[offsets[job] + smaller + earlier_ties, feature] = rank << KEY_SHIFT | index
+
+
+@kernel
+def _grow(
+    rules: Rules,
+    table: Table,
+    entries: Entries,
+    spare: Entries,
+    roots: Array,
+    memory: Memory,
+    firsts: Array,
+    splits: Array,
+    counts: Array,
+) -> None:
+    """Thread 0 keeps the books, and tells the others through shared memory."""
+    n_sums = cuda.shared.array(1, np.int64)
+    n_waiting = cuda.shared.array(1, np.int64)
+    thread, n_threads = thread_and_count()
+    job = block_number()
+    root, offset = roots[job], memory.offsets[job]
+    work = Subtree(
+        subtree.entries_of(rules, spare, root),
+        Amounts(memory.amounts.weights[offset:], memory.amounts.targets[offset:]),
+        memory.order[offset:],
+        memory.goes_left[offset:],
+        memory.stacks[job],
+        memory.sums[job, 0],
+        memory.sums[job, 1],
+    )
+    lists, node = memory.lists[offset : offset + root.size].T, work.stack[0]
+    for position in range(root.start + thread, root.start + root.size, n_threads):
+        copy_entry(rules, entries, position, spare, position)
+    cuda.syncthreads()
+    for feature in range(thread, rules.n_features, n_threads):
+        subtree.rank_list(rules, work.entries, root, lists[feature])
+    if thread == 0:
+        subtree.plant_root(work, root)
+
+    waiting, count = 1, 0
+    while waiting:
+        if thread == 0:
+            n_sums[0] = subtree.open_node(rules, work, waiting)
+        cuda.syncthreads()
+        waiting -= 1
+        left = memory.sums[job, 2 + thread, : n_sums[0]]
+        best = block_best(rules, subtree.search_node(rules, work, lists, left, thread, n_threads))
+        if thread == 0:
+            n_waiting[0] = waiting
+            if subtree.is_worth_making(rules, work, len(left), best):
+                split = splits[firsts[job] + count]
+                subtree.record_split(rules, table, work, lists, len(left), best, split)
+                n_waiting[0] = subtree.push_children(rules, work, waiting, split.left_size, count)
+                count += 1
+        cuda.syncthreads()
+        if n_waiting[0] > waiting:
+            waiting = n_waiting[0]
+            for feature in range(thread, rules.n_features, n_threads):
+                ranked = lists[feature, node.start : node.start + node.size]
+                subtree.divide_list(ranked, work.goes_left, memory.spare_lists[offset:, thread])
+        cuda.syncthreads()
+
+    for index in range(thread, root.size, n_threads):
+        copy_entry(rules, work.entries, work.order[index], entries, root.start + index)
+    if thread == 0:
+        counts[job] = count
+
+
+@kernel
+def _pack(splits: Array, firsts: Array, counts: Array, places: Array, packed: Array) -> None:
+    thread, n_threads = thread_and_count()
+    job = block_number()
+    for index in range(thread, counts[job], n_threads):
+        packed[places[job] + index] = splits[firsts[job] + index]
