@@ -1,0 +1,38 @@
+import argparse
+
+from bench import accuracy, data, overheads, peers, speed
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser("python -m bench", description="gputree beside its peers.")
+    sections = {"speed": speed, "accuracy": accuracy, "overheads": overheads}
+    parser.add_argument("section", nargs="?", choices=sections, default="speed")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument(
+        "--data", nargs="+", help=f"generated, {', '.join(data.REAL)}, or the path of HIGGS.csv.gz"
+    )
+    for_speed = parser.add_argument_group("speed")
+    for_speed.add_argument(
+        "--depth",
+        nargs="+",
+        type=lambda text: int(text) or None,
+        default=[8, None],
+        help="0: no limit",
+    )
+    for_speed.add_argument(
+        "--peers", nargs="+", choices=peers.LIBRARIES, help="default: all installed"
+    )
+    for_speed.add_argument(
+        "--timeout", type=int, default=300, help="seconds for one library's runs"
+    )
+    for_speed.add_argument("--rows", type=int, default=1_000_000, help="of the generated table")
+    for_speed.add_argument("--features", type=int, default=28)
+    for_speed.add_argument("--classes", type=int, default=2, help="0: regression")
+    options = parser.parse_args(arguments)
+    usual = list(data.REAL)[:4] if options.section == "accuracy" else ["generated"]
+    options.data = options.data or usual
+    sections[options.section].run(options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from gputree.cli import main
+
+main()

@@ -1,0 +1,76 @@
+"""Replays recorded launches through the real numba-cuda, with only the driver replaced.
+
+    python -m tests.compile_kernels LAUNCHES.pickle 90 REPORT.json
+
+Typing, compiling, linking, caching and argument packing are the real ones. The report has each
+kernel's PTX and what `ptxas -v` says of it.
+"""
+
+import importlib
+import json
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from cuda.pathfinder import find_nvidia_binary_utility
+
+from tests.emulator import arrays, language
+
+
+def replace_driver(capability):
+    """Returns the stand-in for the driver's launch."""
+    from numba.cuda import api, dispatcher
+    from numba.cuda.cudadrv import devices, runtime
+
+    context = mock.Mock(device=mock.Mock(compute_capability=capability, id=0))
+    devices._runtime.get_or_create_context = lambda _number: context
+    devices._runtime.ensure_context = mock.MagicMock()
+    api.current_context = lambda: context
+    runtime.runtime.get_version = lambda: (13, 0)
+    dispatcher.LaunchConfig = mock.Mock()
+    dispatcher.launch = mock.Mock()
+    return dispatcher.launch
+
+
+def assemble(ptx, architecture):
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "kernel.ptx").write_text(ptx)
+        command = [find_nvidia_binary_utility("ptxas"), "-v", f"-arch={architecture}", "kernel.ptx"]
+        return subprocess.run(
+            command, cwd=folder, check=True, capture_output=True, text=True
+        ).stderr
+
+
+def main(launches_path, capability, report_path):
+    sys.modules["cupy"] = arrays.cupy
+    from gputree.kernels import runtime
+
+    launch = replace_driver(divmod(int(capability), 10))
+    report = []
+    for (module, name, _), shapes in pickle.loads(Path(launches_path).read_bytes()).items():
+        kernel = getattr(importlib.import_module(module), name)
+        arguments = language.map_arrays(lambda a: runtime.Buffer(*a), shapes, language.ArrayShape)
+        kernel.launch(1, runtime.WARP, *arguments)
+        assert all(
+            isinstance(v, int | np.integer) or hasattr(v, "value")
+            for v in launch.call_args.args[3:]
+        )
+        ptx = list(kernel.dispatcher.overloads.values())[-1].inspect_asm(None)
+        architecture = ptx.partition(".target ")[2].split()[0]
+        report.append(
+            {
+                "kernel": f"{module.rpartition('.')[2]}.{name}",
+                "architecture": architecture,
+                "ptx": ptx,
+                "ptxas": assemble(ptx, architecture),
+            }
+        )
+    Path(report_path).write_text(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

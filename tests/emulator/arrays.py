@@ -1,0 +1,160 @@
+"""A stand-in for CuPy: NumPy behind the few calls that gputree makes, as strict as CuPy.
+
+New memory holds garbage, host and device arrays do not mix, and a pool counts the bytes in use.
+"""
+
+import operator
+import weakref
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+class Pool:
+    capacity = 1 << 30
+
+    def __init__(self):
+        self._used = self._limit = 0
+
+    def claim(self, array):
+        if self._used + array.nbytes > (self._limit or self.capacity):
+            raise OutOfMemoryError(f"Out of memory allocating {array.nbytes:,} bytes")
+        self._used += array.nbytes
+        weakref.finalize(array, self._release, array.nbytes)
+        return array
+
+    def _release(self, size):
+        self._used -= size
+
+    def set_limit(self, size):
+        self._limit = size
+
+    def get_limit(self):
+        return self._limit
+
+    def used_bytes(self):
+        return self._used
+
+    def free_bytes(self):
+        return 0
+
+    def free_all_blocks(self):
+        """Nothing is kept for reuse."""
+
+
+pool = Pool()
+
+
+def _unwrap(value):
+    if isinstance(value, np.ndarray | list):
+        raise TypeError("CuPy takes no host array here")
+    if isinstance(value, tuple):
+        return tuple(map(_unwrap, value))
+    return value.memory if isinstance(value, ndarray) else value
+
+
+def _wrap(result, *sources):
+    if result is None:
+        return None
+    result = np.asarray(result)
+    if result.dtype.kind not in "biufc":
+        raise ValueError(f"Unsupported dtype {result.dtype}")
+    is_view = any(isinstance(s, np.ndarray) and np.may_share_memory(result, s) for s in sources)
+    return ndarray(result if is_view else pool.claim(result.copy(order="K")))
+
+
+def _on_device(function):
+    def call(*arguments, **options):
+        arguments = _unwrap(arguments)
+        with np.errstate(all="ignore"):
+            return _wrap(function(*arguments, **options), *arguments)
+
+    return call
+
+
+class ndarray:
+    __array_ufunc__ = None
+
+    def __init__(self, memory):
+        self.memory = memory
+
+    def __array__(self, *_arguments, **_options):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    @property
+    def __cuda_array_interface__(self):
+        return self.memory.__array_interface__
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self.memory.ctypes.data)
+
+    def get(self):
+        return self.memory.copy()
+
+    def __iadd__(self, other):
+        self.memory += _unwrap(other)
+        return self
+
+
+for name in ["shape", "dtype", "ndim", "size", "itemsize", "strides", "flags", "nbytes"]:
+    setattr(ndarray, name, property(operator.attrgetter(f"memory.{name}")))
+for name in ["__len__", "__bool__", "__int__", "__float__"]:
+    setattr(ndarray, name, lambda self, name=name: getattr(self.memory, name)())
+for name in [
+    *("astype", "reshape", "sort", "min", "max", "any", "all", "argmax"),
+    *("__getitem__", "__invert__", "__sub__", "__lt__", "__gt__", "__ne__"),
+]:
+    setattr(ndarray, name, _on_device(getattr(np.ndarray, name)))
+
+
+def _empty(shape, dtype):
+    array = np.empty(shape, dtype)
+    array.reshape(-1).view(np.uint8)[:] = 0xA5
+    return array
+
+
+def _asarray(array):
+    if isinstance(array, ndarray):
+        return array
+    if hasattr(array, "__cuda_array_interface__"):
+        return ndarray(array.memory)
+    return _wrap(array)
+
+
+cupy = ModuleType("cupy")
+vars(cupy).update(
+    {
+        name: _on_device(getattr(np, name))
+        for name in [
+            *("arange", "zeros", "ones", "full", "ascontiguousarray", "flatnonzero", "cumsum"),
+            *("isfinite", "floor", "log", "unique", "searchsorted", "bincount", "lexsort"),
+        ]
+    },
+    ndarray=ndarray,
+    asarray=_asarray,
+    from_dlpack=lambda array: ndarray(array.__dlpack__()),
+    empty=_on_device(_empty),
+    empty_like=lambda array: cupy.empty(array.shape, array.dtype),
+    get_default_memory_pool=lambda: pool,
+    lib=SimpleNamespace(
+        stride_tricks=SimpleNamespace(as_strided=_on_device(np.lib.stride_tricks.as_strided))
+    ),
+    cuda=SimpleNamespace(
+        get_current_stream=lambda: SimpleNamespace(ptr=0, synchronize=lambda: None),
+        memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
+        runtime=SimpleNamespace(
+            CUDARuntimeError=CUDARuntimeError,
+            getDeviceCount=lambda: 1,
+            memGetInfo=lambda: (pool.capacity - pool.used_bytes(), pool.capacity),
+        ),
+    ),
+)
