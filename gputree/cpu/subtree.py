@@ -45,12 +45,13 @@ def grow_subtrees(
             np.empty(STACK_DEPTH, NODE),
             total,
             class_index,
+            np.empty(rules.n_features, np.int32),
+            np.empty(capacities[span].sum(), SPLIT),
         )
-        splits = np.empty(capacities[span].sum(), SPLIT)
         count = _grow(
-            rules, state.table, state.entries, roots, lists, work, left, spare, splits, counts[span]
+            rules, state.table, state.entries, roots, lists, work, left, spare, counts[span]
         )
-        found[span.start] = splits[:count]
+        found[span.start] = work.splits[:count]
 
     state.workers.run(grow, _batches(nodes["size"], rules.n_features))
     return join_records([found[start] for start in sorted(found)], SPLIT), counts
@@ -118,7 +119,6 @@ def _grow(
     memory: Subtree,
     left: Array,
     spare: Array,
-    splits: Array,
     counts: Array,
 ) -> int:
     """Returns the number of splits written."""
@@ -134,6 +134,8 @@ def _grow(
             memory.stack,
             memory.total,
             memory.class_index,
+            memory.uses,
+            memory.splits[first:],
         )
         lists, node = all_lists[job], work.stack[0]
         for feature in range(rules.n_features):
@@ -146,7 +148,7 @@ def _grow(
             best = subtree.search_node(rules, work, lists, left[:n_sums], 0, 1)
             if not subtree.is_worth_making(rules, work, n_sums, best):
                 continue
-            split = splits[first + count]
+            split = work.splits[count]
             subtree.record_split(rules, table, work, lists, n_sums, best, split)
             before, waiting = (
                 waiting,

@@ -17,7 +17,7 @@ class Choice(NamedTuple):
     """A candidate cut."""
 
     gain: float
-    gap: int  # how far apart its two sides lie
+    gap: int  # how far apart its two sides lie; in exact search, its `tie_strength`
     code: int  # draw << 33 | missing left << 32 | position; NONE for no cut
 
 
@@ -36,6 +36,15 @@ def encode(draw: int, missing_left: int) -> int:
 def decode(choice: Choice) -> tuple[int, int, int]:
     """A choice's draw, whether missing values go left, and its position."""
     return choice.code >> 33, choice.code >> 32 & 1, choice.code & 0xFFFFFFFF
+
+
+@inlined
+def tie_strength(rules: Rules, gap: int, uses: int) -> int:
+    """Many cuts tie in a tiny node. Those with wide gaps, on features used before, predict best.
+
+    A regression tree ends in nodes of two rows, where a gap says little: there the uses come first.
+    """
+    return gap * (1 + uses) if rules.n_classes else uses << 32 | gap
 
 
 @inlined

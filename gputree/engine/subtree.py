@@ -46,6 +46,8 @@ class Subtree(NamedTuple):
     stack: Array  # NODE records: the open node, then those that wait
     total: Array  # the open node's row of sums, over the classes that it has
     class_index: Array  # each class's index among those
+    uses: Array  # each feature's splits between the subtree's root and the open node
+    splits: Array
 
 
 def most_splits(rules: Rules, nodes: np.ndarray) -> np.ndarray:
@@ -113,6 +115,12 @@ def open_node(rules: Rules, work: Subtree, waiting: int) -> int:
     """Open the last waiting node, in its own frame. Returns the length of its row of sums."""
     node = work.stack[0]
     _copy_node(work.stack[waiting], node)
+    for feature in range(rules.n_features):
+        work.uses[feature] = 0
+    ancestor = node.parent
+    while ancestor != NONE:
+        work.uses[at(work.splits[at(ancestor)].feature)] += 1
+        ancestor = work.splits[at(ancestor)].parent
     members, amounts = work.order[node.start : node.start + node.size], work.amounts
     for index in members:
         amounts.weights[index], amounts.targets[index] = amounts_of(
@@ -168,7 +176,8 @@ def search_node(
     for draw in range(first, rules.n_features, step):
         if draw >= rules.max_features and best.code != NONE:
             break
-        ranked = lists[drawn_feature(rules, node.seed, draw), start : start + size]
+        feature = drawn_feature(rules, node.seed, draw)
+        ranked = lists[feature, start : start + size]
         if is_constant(ranked):
             continue
         n_known = _count_known(ranked)
@@ -179,7 +188,13 @@ def search_node(
             for position in range(size - n_before, size):
                 add_entry(left, work.amounts, ranked[position] & INDEX_MASK)
             stop = max(0, min(n_known, size - rules.min_leaf - n_before))
-            span = Sweep(0, stop, rules.min_leaf - 1 - n_before, encode(draw, missing_left))
+            span = Sweep(
+                0,
+                stop,
+                rules.min_leaf - 1 - n_before,
+                work.uses[feature],
+                encode(draw, missing_left),
+            )
             best = sweep(rules, ranked, span, work.amounts, left, total, best)
     return best
 

@@ -21,6 +21,7 @@ from gputree.engine.criteria import (
     contrast_bar,
     pair_gain,
     purity,
+    tie_strength,
 )
 from gputree.engine.records import Array, Rules
 from gputree.jit import inlined
@@ -44,6 +45,7 @@ class Sweep(NamedTuple):
     start: int
     stop: int
     first_cut: int
+    uses: int  # of this feature on the path to the node
     code: int  # of the choices that it finds, less their position
 
 
@@ -85,7 +87,11 @@ def sweep(
             gap = _gap_after(ranked, position)
             if gap:
                 gain = pair_gain(rules, left_weight, left_sum, weight, total_sum)
-                best = better(rules, best, Choice(gain, gap, span.code | position))
+                best = better(
+                    rules,
+                    best,
+                    Choice(gain, tie_strength(rules, gap, span.uses), span.code | position),
+                )
                 bar = contrast_bar(rules, best.gain, weight, total_sum)
     return best
 
@@ -127,5 +133,9 @@ def _sweep_classes(
             if gap:
                 left[0] = left_weight
                 gain = classes_gain(rules, left, total, total, 0)
-                best = better(rules, best, Choice(gain, gap, span.code | position))
+                best = better(
+                    rules,
+                    best,
+                    Choice(gain, tie_strength(rules, gap, span.uses), span.code | position),
+                )
     return best

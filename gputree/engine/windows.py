@@ -77,7 +77,7 @@ def sweep_window(
     """The best cut after one of entries `start` to `stop`. `left` holds the sums before them."""
     n_before, size = before_window(bins, cut, window, 0), bins[len(bins) - 1, 0]
     stop = min(stop, window.size - 1, size - rules.min_leaf - n_before)
-    span = Sweep(start, max(start, stop), rules.min_leaf - 1 - n_before, 0)
+    span = Sweep(start, max(start, stop), rules.min_leaf - 1 - n_before, 0, 0)
     ranked = found.ranked[window.offset : window.offset + window.size]
     total = bins[len(bins) - 1, rules.weighted :]
     return sweep(rules, ranked, span, found.amounts, left, total, no_choice())

@@ -32,6 +32,7 @@ class Memory(NamedTuple):
     order: Array
     goes_left: Array
     stacks: Array
+    uses: Array
     sums: Array  # [job, row]: the totals, the classes' indices, then each thread's left sums
 
 
@@ -63,6 +64,7 @@ def _grow_batch(
         order=Buffer(n_entries, np.int32),
         goes_left=Buffer(n_entries, np.uint8),
         stacks=Buffer((n_jobs, STACK_DEPTH), NODE),
+        uses=Buffer((n_jobs, rules.n_features), np.int32),
         sums=Buffer((n_jobs, threads + 2, rules.n_classes + 2), np.int64),
     )
     capacities, batch = subtree.most_splits(rules, roots), upload(roots)
@@ -143,6 +145,8 @@ def _grow(
         memory.stacks[job],
         memory.sums[job, 0],
         memory.sums[job, 1],
+        memory.uses[job],
+        splits[firsts[job] :],
     )
     lists, node = memory.lists[offset : offset + root.size].T, work.stack[0]
     for position in range(root.start + thread, root.start + root.size, n_threads):
@@ -164,7 +168,7 @@ def _grow(
         if thread == 0:
             n_waiting[0] = waiting
             if subtree.is_worth_making(rules, work, len(left), best):
-                split = splits[firsts[job] + count]
+                split = work.splits[count]
                 subtree.record_split(rules, table, work, lists, len(left), best, split)
                 n_waiting[0] = subtree.push_children(rules, work, waiting, split.left_size, count)
                 count += 1
