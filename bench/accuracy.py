@@ -24,7 +24,7 @@ def _mean_error(table, library, device, settings):
 
 def run(options):
     print(
-        "Error rate or mean squared error. scikit-learn's is the mean, then the range, of three seeds."
+        "Error rate or squared error. scikit-learn's is the mean of three seeds, then their range."
     )
     for name in options.data:
         table = data.REAL[name]()

@@ -30,7 +30,8 @@ def _process_seconds(code, repeats, **environment):
 
 def _show(job, ours, theirs):
     print(
-        f"{job:28} gputree {ours * 1e3:9.3f} ms  scikit-learn {theirs * 1e3:9.3f} ms  ratio {theirs / ours:.2f}"
+        f"{job:28} gputree {ours * 1e3:9.3f} ms"
+        f"  scikit-learn {theirs * 1e3:9.3f} ms  ratio {theirs / ours:.2f}"
     )
 
 
@@ -59,7 +60,8 @@ def _scaling(device):
         _, memory = with_peak_memory(lambda X=X, y=y: model.fit(X, y))
         seconds.append(median_seconds(lambda X=X, y=y: model.fit(X, y), 9))
         print(
-            f"depth 8, {rows:>10,} × 28: {seconds[-1]:.3f} s, {memory / X.nbytes:.2f} of the input in extra memory"
+            f"depth 8, {rows:>10,} × 28: {seconds[-1]:.3f} s, "
+            f"{memory / X.nbytes:.2f} of the input in extra memory"
         )
     print(f"ten times the rows take {seconds[1] / seconds[0]:.1f} times as long")
 

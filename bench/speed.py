@@ -39,7 +39,8 @@ def run(options):
                 f"\n{table}: {rows:,} × {features}, depth {depth}; predicting {len(test.X):,} rows"
             )
             print(
-                f"{'':20}{'fit, s':>9}{'ratio':>8}{'predict, s':>12}{'ratio':>8}{measure:>10}{'peak MB':>9}{'nodes':>11}"
+                f"{'':20}{'fit, s':>9}{'ratio':>8}"
+                f"{'predict, s':>12}{'ratio':>8}{measure:>10}{'peak MB':>9}{'nodes':>11}"
             )
             _compare(train, test, depth, options)
 

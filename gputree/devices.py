@@ -20,6 +20,10 @@ AUTO_HOST_CELLS = 20_000_000
 AUTO_DEVICE_CELLS = 1_000_000
 
 
+# Makes a fit's entries with the given array module, and its settings.
+Prepare = Callable[[ModuleType], tuple[Entries, Rules, Growth]]
+
+
 class CudaUnavailableError(RuntimeError):
     """A GPU is needed, but there is none, or no package to drive it."""
 
@@ -62,18 +66,18 @@ def to_host(array: Any) -> Any:
 
 def fit_tree(
     X: Array,
-    entries_on: Callable[[ModuleType], tuple[Entries, Rules, Growth]],
+    prepare: Prepare,
     device: str,
     n_jobs: int | None,
 ) -> tuple[Tree, str]:
     """Grow a tree. Returns it, and the device that grew it."""
     if device == "cuda" or (device == "auto" and _is_gpu_faster(X) and not cuda_problem()):
         try:
-            return _fit_on_gpu(X, entries_on), "cuda"
+            return _fit_on_gpu(X, prepare), "cuda"
         except CudaMemoryError:
             if device == "cuda":
                 raise
-    entries, rules, growth = entries_on(np)
+    entries, rules, growth = prepare(np)
     with Workers(thread_count(n_jobs)) as workers:
         return grow_tree(CpuBackend(to_host(X), entries, rules, workers), rules, growth), "cpu"
 
@@ -82,19 +86,18 @@ def _is_gpu_faster(X: Array) -> bool:
     return X.size >= (AUTO_DEVICE_CELLS if is_on_gpu(X) else AUTO_HOST_CELLS)
 
 
-def _fit_on_gpu(
-    X: Array, entries_on: Callable[[ModuleType], tuple[Entries, Rules, Growth]]
-) -> Tree:
+def _fit_on_gpu(X: Array, prepare: Prepare) -> Tree:
     cupy = cuda_runtime().cupy
     from gputree.kernels.backend import CudaBackend
 
-    try:
-        entries, rules, growth = entries_on(cupy)
+    def grow(entries: Entries, rules: Rules, growth: Growth) -> Tree:
         return grow_tree(CudaBackend(X, entries, rules), rules, growth)
+
+    try:
+        return grow(*prepare(cupy))
     except cupy.cuda.memory.OutOfMemoryError as error:
         reason = str(error)
     # Raised out here, so that no traceback keeps the failed fit's arrays alive.
-    entries = None
     raise CudaMemoryError(
         f"A table of {X.shape[0]:,} × {X.shape[1]:,} does not fit in the GPU's free memory "
         f'({reason}). Free some, pass float32, or use device="cpu".'

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from sklearn.datasets import load_breast_cancer
 
-from gputree.cli.files import read_examples
 from gputree.cli.report import Examples, train_and_report
 from gputree.devices import CudaUnavailableError
 from gputree.generated import generated_table
@@ -51,16 +50,24 @@ def _demo(device: str, max_depth: int | None) -> None:
     train_and_report(Examples("Generated", X, y, names, True), device, max_depth)
 
 
+def _fit(options: argparse.Namespace) -> None:
+    try:
+        from gputree.cli.files import read_examples
+    except ImportError as error:
+        raise ImportError(f'{error}. From gputree\'s folder, run pip install ".[files]".') from None
+    examples = read_examples(
+        options.file, options.target, options.task, options.encoding, options.decimal
+    )
+    train_and_report(examples, options.device, options.max_depth)
+
+
 def main(arguments: list[str] | None = None) -> None:
     options = _parser().parse_args(arguments)
     try:
         if options.command == "demo":
             _demo(options.device, options.max_depth)
         else:
-            examples = read_examples(
-                options.file, options.target, options.task, options.encoding, options.decimal
-            )
-            train_and_report(examples, options.device, options.max_depth)
+            _fit(options)
     except (
         OSError,
         ValueError,

@@ -2,51 +2,40 @@
 
 import csv
 import itertools
+import re
 import sys
-import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow.csv
 
 from gputree.cli.report import Examples
 
 _MOST_NUMBERED_CLASSES = 20
 _HEADER_SEARCH_LINES = 100
 _DELIMITERS = ",;\t|"
+_MISSING = pyarrow.csv.ConvertOptions().null_values
 
 
 def read_examples(
     path: Path, target: str, task: str | None, encoding: str, decimal: str
 ) -> Examples:
-    try:
-        import pandas as pd
-    except ImportError:
-        raise ImportError(
-            'Reading files needs pandas and pyarrow. From gputree\'s folder, run pip install ".[files]".'
-        ) from None
     if path.suffix.lower() in (".parquet", ".pq"):
-        frame = pd.read_parquet(path).reset_index(drop=True).rename(columns=str)
+        frame = pd.read_parquet(path).rename(columns=str)
         frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
     else:
-        frame = _read_csv(pd, path, target, encoding, decimal)
+        frame = _read_csv(path, target, encoding, decimal)
     if target not in frame.columns:
         raise ValueError(_no_such_column(path, target, list(frame.columns)))
     frame = frame.dropna(how="all")
-    is_labelled = frame[target].notna()
-    if not is_labelled.all():
-        print(
-            f"gputree: left out {(~is_labelled).sum():,} rows that have no {target!r}.",
-            file=sys.stderr,
-        )
-        frame = frame[is_labelled]
+    if n_unlabelled := frame[target].isna().sum():
+        print(f"gputree: left out {n_unlabelled:,} rows that have no {target!r}.", file=sys.stderr)
+        frame = frame.dropna(subset=target)
     if frame.empty or frame.shape[1] < 2:
-        raise ValueError(
-            f"{path} needs rows with a {target!r}, and another column to predict it from."
-        )
-    labels = frame.pop(target)
-    X = np.stack([_numbers(pd, frame[name]) for name in frame.columns]).T
-    y, is_classification = _targets(pd, labels, task)
+        raise ValueError(f"{path} needs rows with a {target!r}, and a column to predict it from.")
+    y, is_classification = _targets(frame.pop(target), task, decimal)
+    X = np.stack([_numbers(frame[name], decimal) for name in frame.columns]).T
     return Examples(path.name, X, y, list(frame.columns), is_classification)
 
 
@@ -54,50 +43,35 @@ def _no_such_column(path: Path, target: str, names: list[str]) -> str:
     return f"{path} has no column {target!r}. It has: {', '.join(map(repr, names[:50]))}."
 
 
-def _read_csv(pd: Any, path: Path, target: str, encoding: str, decimal: str) -> Any:
+def _read_csv(path: Path, target: str, encoding: str, decimal: str) -> pd.DataFrame:
+    """The rows, indexed by their line numbers."""
     try:
         with path.open(encoding=encoding) as file:
             head = list(itertools.islice(file, _HEADER_SEARCH_LINES))
-            skipped, delimiter, names = _find_header(path, head, target)
-            file.seek(0)
-            for _ in range(skipped + 1):
-                file.readline()
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `_numbers` names the cell
-                warnings.simplefilter("error", pd.errors.ParserWarning)
-                frame = pd.read_csv(
-                    file,
-                    sep=delimiter,
-                    decimal=decimal,
-                    names=range(len(names) + 1),
-                    index_col=False,
-                    skip_blank_lines=False,
-                    skipinitialspace=True,
-                    converters={names.index(target): str.strip},  # "None" and "NA" can be classes
-                )
-    except UnicodeDecodeError as error:
-        raise ValueError(
-            f"{path} is not {error.encoding} text. Name its encoding with --encoding."
-        ) from None
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        raise ValueError(
-            f"{path} has a row that does not match its header, counting lines below it: {error}"
-        ) from None
-    frame.index = pd.RangeIndex(skipped + 2, skipped + 2 + len(frame), name="line")
-    if (surplus := frame.pop(len(names)).dropna()).size:
-        raise ValueError(
-            f"Line {surplus.index[0]} of {path} has more values than the header has names."
-        )
-    frame.columns = names
-    frame[target] = _parse_labels(pd, frame[target], decimal)
-    unnamed = frame.loc[:, frame.columns == ""]
-    if unnamed.notna().any(axis=None):
+        header, delimiter, names = _find_header(path, head, target)
+        frame = pyarrow.csv.read_csv(
+            path,
+            # Without threads, its errors give line numbers.
+            pyarrow.csv.ReadOptions(
+                use_threads=False, skip_rows=header + 1, column_names=names, encoding=encoding
+            ),
+            pyarrow.csv.ParseOptions(delimiter, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types={target: "string"}, decimal_point=decimal),
+        ).to_pandas()
+    except UnicodeError:
+        raise ValueError(f"{path} is not in {encoding}. Name its own with --encoding.") from None
+    frame.index = pd.RangeIndex(header + 2, header + 2 + len(frame), name="line")
+    labels = frame[target].str.strip()
+    numbers, is_unread = _parse_numbers(labels, decimal)
+    # Among numbers "NA" is a missing value. Among words it may be a class.
+    frame[target] = labels.mask(labels == "") if is_unread.any() else numbers
+    if frame.loc[:, frame.columns == ""].notna().any(axis=None):
         print("gputree: left out the columns that have no name.", file=sys.stderr)
     return frame.loc[:, frame.columns != ""]
 
 
 def _find_header(path: Path, head: list[str], target: str) -> tuple[int, str, list[str]]:
-    """The header is the first line that names the target. Returns its index, delimiter and names."""
+    """The index, delimiter and names of the first line that names the target."""
     rows = [
         (
             index,
@@ -120,41 +94,43 @@ def _find_header(path: Path, head: list[str], target: str) -> tuple[int, str, li
     )
 
 
-def _parse_labels(pd: Any, texts: Any, decimal: str) -> Any:
-    """Numbers if they all are, or stand for no value; otherwise the text as it is."""
-    texts = texts.mask(texts == "")
-    numbers = pd.to_numeric(texts.str.replace(decimal, "."), errors="coerce")
-    is_blank = texts.isna() | texts.str.lower().isin(["na", "n/a", "#n/a", "nan", "null"])
-    return numbers if numbers.notna().any() and (numbers.notna() | is_blank).all() else texts
+def _parse_numbers(texts: pd.Series, decimal: str) -> tuple[pd.Series, pd.Series]:
+    """The numbers, and which texts are neither a number nor a way to write a missing one."""
+    texts = texts.astype("string").str.strip()
+    swapped = texts.str.translate(str.maketrans(decimal + ".", "." + decimal))
+    numbers = pd.to_numeric(swapped, errors="coerce")
+    return numbers, numbers.isna() & texts.notna() & ~texts.isin(_MISSING)
 
 
-def _numbers(pd: Any, column: Any) -> np.ndarray:
-    if column.dtype.kind in "mM":
-        raise ValueError(f"Column {column.name!r} holds dates or times. Convert it to numbers.")
-    numbers = pd.to_numeric(column, errors="coerce")
-    unread = column[numbers.isna() & column.notna()]
-    if len(unread):
-        raise ValueError(
-            f"Column {column.name!r} must hold numbers, but {column.index.name} {unread.index[0]} "
-            f"has {unread.iloc[0]!r}. Leave a missing value empty; for decimal commas pass --decimal ,"
-        )
-    return numbers.to_numpy(
-        np.float32 if column.dtype == np.float32 else np.float64, na_value=np.nan
-    )
+def _numbers(column: pd.Series, decimal: str) -> np.ndarray:
+    if column.dtype.kind not in "biuf":
+        numbers, is_unread = _parse_numbers(column, decimal)
+        if is_unread.any():
+            place = is_unread.idxmax()
+            text = str(column[place])
+            hint = f" The decimal mark is {decimal!r}: see --decimal." if _is_numeral(text) else ""
+            raise ValueError(
+                f"Column {column.name!r} must hold numbers, but {column.index.name} {place} has "
+                f"{text!r}.{hint}"
+            )
+        column = numbers
+    return column.to_numpy(np.float32 if column.dtype == np.float32 else float, na_value=np.nan)
 
 
-def _targets(pd: Any, labels: Any, task: str | None) -> tuple[np.ndarray, bool]:
+def _is_numeral(text: str) -> bool:
+    return re.fullmatch(r"[-+]?[\d.,]*\d", text.strip()) is not None
+
+
+def _targets(labels: pd.Series, task: str | None, decimal: str) -> tuple[np.ndarray, bool]:
     """The targets, and whether they are classes."""
     if labels.dtype.kind not in "iuf" and task != "regression":
         texts = labels.astype(str)
-        distinct = pd.Series(texts.unique())
-        # Many different numbers, and something else: more likely a typo than as many classes.
-        if task or distinct.str.fullmatch(r"[-+]?[\d.,]+").sum() <= _MOST_NUMBERED_CLASSES:
+        # Many different numbers and a word are more likely a typo than so many classes.
+        if task or sum(map(_is_numeral, texts.unique())) <= _MOST_NUMBERED_CLASSES:
             return texts.to_numpy(object), True
-    values = _numbers(pd, labels).astype(np.float64)
+    values = _numbers(labels, decimal)
     is_whole = bool(np.all((values == np.floor(values)) & (np.abs(values) < 2**53)))
-    if task == "classification" or (
-        not task and is_whole and labels.nunique() <= _MOST_NUMBERED_CLASSES
-    ):
-        return values.astype(np.int64) if is_whole else values, True
+    are_few = is_whole and labels.nunique() <= _MOST_NUMBERED_CLASSES
+    if task == "classification" or (are_few and not task):
+        return values.astype(np.int64) if is_whole else values.astype(str), True
     return values, False

@@ -55,7 +55,8 @@ def _top_of_tree(model: Model, names: list[str], has_missing: bool) -> Iterator[
         node, level, condition = waiting.pop()
         is_split = tree.children_right[node] != LEAF
         more = " ..." if is_split and level == _LEVELS_SHOWN else ""
-        yield f"{'|  ' * level}{condition}: {_prediction(model, node)}, {tree.n_node_samples[node]:,} rows{more}"
+        rows = f"{tree.n_node_samples[node]:,} rows"
+        yield f"{'|  ' * level}{condition}: {_prediction(model, node)}, {rows}{more}"
         if is_split and not more:
             name, threshold = _printable(names[tree.feature[node]]), tree.threshold[node]
             conditions = [f"{name} <= {threshold:.10g}", f"{name} > {threshold:.10g}"]

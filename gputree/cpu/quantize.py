@@ -35,7 +35,7 @@ def quantize(state: State, n_bins: int) -> np.ndarray:
         values, found = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.int64)
         _encode(state.table, span.start, n_bins, edges, guides, grids, values, found, codes[span])
 
-    codes = np.empty((n_rows, bins.padded_width(n_features)), bins.code_dtype(n_bins))
+    codes: Array = np.empty((n_rows, bins.padded_width(n_features)), bins.code_dtype(n_bins))
     workers = state.workers
     workers.run(find_edges, bins.sample_groups(len(sample_rows), n_features, workers.n_threads))
     workers.run(encode, spans_of(n_rows, max(_BLOCK_ROWS, TASK_CELLS // n_features)))

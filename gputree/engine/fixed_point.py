@@ -66,7 +66,8 @@ def raw_gain(rules: Rules, frame: Record, n_sums: int, gain: float) -> float:
     if rules.criterion == ENTROPY:
         return gain / LN2
     if rules.criterion == GINI:
-        return gain * 2.0 if n_sums == 2 else gain  # the first class gains as much as the second
+        # Of two classes, the first gains as much as the second.
+        return product(gain, 2.0) if n_sums == 2 else gain
     step = half_span(frame) if rules.weighted else half_span(frame) / TARGET_STEPS
     return gain * step * step * 4.0
 

@@ -1,6 +1,6 @@
 """Refining a cut: exact search among the raw values of the two bins beside it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gputree.engine.arithmetic import choose, midpoint
 from gputree.engine.bins import count_below
@@ -24,7 +24,7 @@ class Gathered(NamedTuple):
 
 
 @inlined
-def mark_of(cut: Record, code: int, missing_code: int) -> int:
+def mark_of(cut: Record, code: Any, missing_code: int) -> int:
     mark = choose(code > cut.low_bin, RIGHT, LEFT)
     mark = choose((code == missing_code) & (cut.missing == MISSING_LEFT), LEFT, mark)
     return mark | choose((code == cut.low_bin) | (code == cut.high_bin), LOW_WINDOW, 0)

@@ -39,7 +39,8 @@ class _DecisionTree(BaseEstimator):
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
         """scikit-learn reads the parameters' names off each class's own `__init__`."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. A fit that fails or is interrupted leaves the model as it was."""

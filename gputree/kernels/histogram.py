@@ -147,13 +147,13 @@ def _count(
             cell = (feature * n_codes + code) * bin_words
             for channel in range(n_channels):
                 if bin_words == 1:
-                    amount = np.int64(cells[cell]) >> 16 * channel & 0xFFFF
+                    summed = np.int64(cells[cell]) >> 16 * channel & 0xFFFF
                 else:
-                    amount = np.int64(cells[cell + channel])
+                    summed = np.int64(cells[cell + channel])
                     if high_offset and channel:
-                        amount += np.int64(cells[cell + channel + high_offset]) << 32
-                if amount:
-                    cuda.atomic.add(histogram, (feature, code, channel), amount)
+                        summed += np.int64(cells[cell + channel + high_offset]) << 32
+                if summed:
+                    cuda.atomic.add(histogram, (feature, code, channel), summed)
 
 
 @kernel

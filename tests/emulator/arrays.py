@@ -97,6 +97,9 @@ class ndarray:
     def data(self):
         return SimpleNamespace(ptr=self.memory.ctypes.data)
 
+    def __dlpack__(self):
+        return self.memory
+
     def get(self):
         return self.memory.copy()
 
@@ -125,8 +128,6 @@ def _empty(shape, dtype):
 def _asarray(array):
     if isinstance(array, ndarray):
         return array
-    if hasattr(array, "__cuda_array_interface__"):
-        return ndarray(array.memory)
     return _wrap(array)
 
 

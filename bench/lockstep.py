@@ -1,0 +1,106 @@
+"""Checks one GPU stage against the CPU, on the CPU's own state, so no other stage can fail it."""
+
+import copy
+from collections import Counter
+from unittest import mock
+
+import numpy as np
+
+from gputree import devices
+from gputree.cpu.backend import CpuBackend
+from gputree.engine.records import Entries
+
+STAGES = (
+    *("quantize", "zoom", "build_histograms", "find_cuts", "mark", "refine", "partition"),
+    *("grow_subtrees", "summarize_leaves"),
+)
+_TREE_ARRAYS = (
+    *("feature", "threshold", "missing_go_to_left", "n_node_samples"),
+    *("weighted_n_node_samples", "value", "impurity", "children_right"),
+)
+
+
+def _differing(expected, actual):
+    """The indices along the first axis at which two arrays of one shape differ in any bit."""
+    bits = [np.ascontiguousarray(array).view(np.uint8) for array in (expected, actual)]
+    return np.flatnonzero((bits[0] != bits[1]).reshape(len(expected), -1).any(axis=1))
+
+
+def assert_same_tree(expected, actual):
+    count = min(expected.node_count, actual.node_count)
+    found = []
+    for name in _TREE_ARRAYS:
+        ours, theirs = getattr(expected, name)[:count], getattr(actual, name)[:count]
+        for node in _differing(ours, theirs)[:1]:
+            # A different split changes sums and numbers above it, so it is named first.
+            rank = name not in _TREE_ARRAYS[:4], node
+            found.append((rank, f"node {node} differs in {name}: {ours[node]!r}, {theirs[node]!r}"))
+    assert not found, min(found)[1]
+    assert expected.node_count == actual.node_count
+
+
+def _assert_same(what, expected, actual):
+    if isinstance(expected, tuple):
+        for ours, theirs in reversed(list(zip(expected, actual, strict=True))):
+            _assert_same(what, ours, theirs)
+        return
+    assert expected.shape == actual.shape, f"{what}: shapes {expected.shape}, {actual.shape}"
+    for field in expected.dtype.names or ():
+        _assert_same(f"{what}, {field}", expected[field], actual[field])
+    if not expected.dtype.names and len(expected):
+        for index in _differing(expected, actual)[:1]:
+            raise AssertionError(f"{what} at {index}: CPU {expected[index]}, GPU {actual[index]}")
+
+
+class Lockstep:
+    """A backend that runs on the CPU, and repeats each call of one stage on the GPU."""
+
+    def __init__(self, stage, calls, *arguments):
+        self._stage, self._calls, self._cpu = stage, calls, CpuBackend(*arguments)
+
+    def __getattr__(self, name):
+        return self._checked if name == self._stage else getattr(self._cpu, name)
+
+    def _mirror(self):
+        """A GPU backend in the CPU's state, and its entries."""
+        from gputree.kernels.backend import CudaBackend
+        from gputree.kernels.runtime import Buffer, cupy, upload
+
+        cpu = self._cpu
+        entries = Entries(*map(cupy.asarray, cpu.entries))
+        gpu = CudaBackend(cpu.X, entries, cpu.rules)
+        if hasattr(cpu, "codes"):
+            gpu.codes, gpu.marks, gpu.histograms = map(
+                upload, (cpu.codes, cpu.marks, cpu.histograms)
+            )
+            gpu.words = Buffer(cpu.codes.view(np.int64).shape, np.int64, gpu.codes.bytes)
+        return gpu, entries
+
+    def _checked(self, *arguments):
+        cpu, stage, (gpu, entries) = self._cpu, self._stage, self._mirror()
+        self._calls[stage] += 1
+        what = f"{stage}, call {self._calls[stage]}"
+        if stage == "refine":  # it reads what the same device's `mark` left
+            gpu.mark(*arguments[1:3])
+        actual = getattr(gpu, stage)(*copy.deepcopy(arguments))
+        expected = getattr(cpu, stage)(*arguments)
+        if expected is not None:
+            _assert_same(what, expected, actual)
+        _assert_same(f"{what}, entries", cpu.entries, tuple(array.get() for array in entries))
+        if stage in ("quantize", "zoom"):
+            used = np.s_[:, : cpu.rules.n_features]
+            _assert_same(f"{what}, codes", cpu.codes[used], gpu.codes.get()[used])
+        if stage == "mark":
+            _assert_same(f"{what}, marks", cpu.marks, gpu.marks.get())
+        if stage == "build_histograms":
+            slots = np.union1d(arguments[0]["slot"], arguments[1][arguments[1] >= 0])
+            _assert_same(f"{what}, histograms", cpu.histograms[slots], gpu.histograms.get()[slots])
+        return expected
+
+
+def check_stage(stage, model, *data):
+    """Fit `model` on the CPU, checking `stage` on the way. Returns how often that ran."""
+    calls = Counter()
+    with mock.patch.object(devices, "CpuBackend", lambda *made: Lockstep(stage, calls, *made)):
+        model.set_params(device="cpu").fit(*data)
+    return calls[stage]

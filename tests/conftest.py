@@ -1,0 +1,70 @@
+"""`device` runs a test on the CPU and on CUDA: a real GPU if there is one, else the emulator."""
+
+import importlib.util
+import os
+
+import pytest
+
+
+def _has_gpu():
+    if os.environ.get("GPUTREE_EMULATE") or not importlib.util.find_spec("cupy"):
+        return False
+    return importlib.import_module("cupy").cuda.is_available()
+
+
+HAS_GPU = _has_gpu()
+if not HAS_GPU:
+    os.environ["NUMBA_BOUNDSCHECK"] = "1"  # before Numba loads; it covers the CPU's code too
+    importlib.import_module("tests.emulator").install()
+
+needs_emulator = pytest.mark.skipif(HAS_GPU, reason="set GPUTREE_EMULATE=1 to use the emulator")
+
+
+def pytest_report_header():
+    return f"CUDA: {'a real GPU' if HAS_GPU else 'the emulator'}"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["cpu", "cuda"] if HAS_GPU else ["cpu"])
+def real_device(request):
+    """For tables too large to emulate."""
+    return request.param
+
+
+@pytest.fixture
+def cupy():
+    return importlib.import_module("cupy")
+
+
+@pytest.fixture
+def tune(monkeypatch):
+    """`tune("grow.grower", EXACT_NODE_ROWS=8)` sets a module's thresholds for one test."""
+
+    def set_thresholds(module, **thresholds):
+        for name, value in thresholds.items():
+            monkeypatch.setattr(f"gputree.{module}.{name}", value)
+
+    return set_thresholds
+
+
+@pytest.fixture(autouse=True)
+def _small_blocks(tune):
+    if not HAS_GPU:  # two warps show what eight would, in a quarter of the time
+        tune("kernels.runtime", BLOCK_THREADS=64)
+        tune("kernels.histogram", COUNT_THREADS=64)
+
+
+@pytest.fixture
+def histograms_early(tune):
+    """Makes small tables take the path of large ones."""
+    tune("grow.grower", EXACT_TABLE_ROWS=40, EXACT_NODE_ROWS=40, ZOOM_RATIO=4)
+
+
+@pytest.fixture(params=["exact", "histograms"])
+def either_search(request):
+    if request.param == "histograms":
+        request.getfixturevalue("histograms_early")

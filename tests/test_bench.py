@@ -1,0 +1,39 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bench.__main__ import main
+from bench.cases import make_case
+from bench.lockstep import STAGES, check_stage
+from gputree.kernels.backend import CudaBackend
+from tests.conftest import HAS_GPU
+
+
+def test_the_benchmark_prints_each_library(capsys):
+    main(["--rows", "3000", "--depth", "3", "--peers", "scikit-learn"])
+    ours, theirs = (line.split() for line in capsys.readouterr().out.splitlines()[-2:])
+    assert (ours[0], theirs[0]) == ("gputree", "scikit-learn")
+    assert (ours[-3], ours[-1]) == (theirs[-3], theirs[-1])  # the same score and nodes
+
+
+def test_a_faulty_stage_fails_its_own_check_only(monkeypatch):
+    summarize = CudaBackend.summarize_leaves
+    monkeypatch.setattr(CudaBackend, "summarize_leaves", lambda *given: summarize(*given) + 1e-15)
+    model, data = make_case("two classes", 50)
+    assert check_stage("grow_subtrees", model, *data) == 1
+    with pytest.raises(AssertionError, match="summarize_leaves, call 1 at 0"):
+        check_stage("summarize_leaves", model, *data)
+
+
+def test_the_gpu_check_passes_and_times_every_stage():
+    sizes = ["--stage-rows", "20000", "--rows", "5100", "--timed-rows", "100", "--max-bins", "100"]
+    command = [sys.executable, "-m", "bench.gpu_check", *sizes, "--max-depth", "5"]
+    command += ["--cases", "two classes", *([] if HAS_GPU else ["--emulate"])]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    for stage in (*STAGES, "predict"):
+        assert re.search(rf"^{stage} +same", done.stdout, re.M)
+        assert re.search(rf"^{stage} +\d+\.\d+", done.stdout, re.M)

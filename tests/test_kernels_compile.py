@@ -1,0 +1,104 @@
+"""Every kernel, in every signature that the host code launches, through NVIDIA's compiler."""
+
+import importlib.metadata
+import json
+import os
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bench.cases import make_case
+from gputree.grow import grower
+from gputree.kernels.runtime import Kernel
+from tests.conftest import needs_emulator
+
+CAPABILITIES = ["75", "90"]
+HAS_COMPILER = any(importlib.metadata.distributions(name="nvidia-cuda-nvcc"))
+
+pytestmark = [
+    needs_emulator,
+    pytest.mark.skipif(
+        not HAS_COMPILER and not os.environ.get("CI"), reason="needs `uv run --group nvcc pytest`"
+    ),
+]
+
+
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    import cupy
+
+    from tests.emulator.language import signatures
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(grower, "EXACT_TABLE_ROWS", 0)
+        for max_bins in (15, 256):  # one-byte and two-byte codes
+            model, (X, y, _) = make_case(
+                "regression", 2000, max_depth=4, max_bins=max_bins, device="cuda"
+            )
+            X[:700], y[:700] = 99, y[:700] + 99  # equal rows, which zooming tries to part
+            model.fit(X, y).predict(cupy.asarray(X[:9]))
+    folder = tmp_path_factory.mktemp("kernels")
+    ours = {key: shapes for key, shapes in signatures.items() if key[0].startswith("gputree")}
+    (folder / "launches").write_bytes(pickle.dumps(ours))
+    runs = [
+        subprocess.Popen(
+            [sys.executable, "-m", "tests.compile_kernels", folder / "launches", cc, folder / cc],
+            cwd=Path(__file__).parents[1],
+            env={
+                **os.environ,
+                "NUMBA_BOUNDSCHECK": "0",
+                "NUMBA_CACHE_DIR": str(folder / f"cache{cc}"),
+            },
+        )
+        for cc in CAPABILITIES
+    ]
+    assert [run.wait() for run in runs] == [0, 0]
+    return {cc: json.loads((folder / cc).read_text()) for cc in CAPABILITIES}
+
+
+@pytest.fixture(params=CAPABILITIES)
+def compiled(request, reports):
+    assert all(
+        kernel["architecture"].startswith(f"sm_{request.param}")
+        for kernel in reports[request.param]
+    )
+    return reports[request.param]
+
+
+def test_every_kernel_compiles(compiled):
+    defined = {
+        f"{name.rpartition('.')[2]}.{member}"
+        for name, module in list(sys.modules.items())
+        if name.startswith("gputree.kernels.")
+        for member, value in vars(module).items()
+        if isinstance(value, Kernel)
+    }
+    assert {kernel["kernel"] for kernel in compiled} == defined
+    assert sum(kernel["kernel"] == "quantize._recode" for kernel in compiled) == 2
+
+
+def test_no_product_can_fuse_with_a_sum(compiled):
+    assert [kernel["kernel"] for kernel in compiled if "fma.rn.f64" in kernel["ptx"]] == []
+    # The assembler may still fuse a product that has no rounding mode with the sum that uses it.
+    for kernel in compiled:
+        products = set(re.findall(r"\bmul\.f64\s+(%\w+)", kernel["ptx"]))
+        summed = re.findall(r"\b(?:add|sub)\.f64\s+%\w+, (\S+), (\S+);", kernel["ptx"])
+        assert not products & {operand for pair in summed for operand in pair}, kernel["kernel"]
+
+
+def test_nothing_spills_and_shared_memory_fits_every_gpu(compiled):
+    for kernel in compiled:
+        assert "0 bytes stack frame, 0 bytes spill stores" in kernel["ptxas"], kernel["kernel"]
+        assert all(
+            int(size) <= 48 << 10 for size in re.findall(r"(\d+) bytes smem", kernel["ptxas"])
+        )
+
+
+def test_histograms_use_native_atomics(compiled):
+    (ptx,) = (kernel["ptx"] for kernel in compiled if kernel["kernel"] == "histogram._count")
+    assert "atom.shared.add.u32" in ptx
+    assert ".cas." not in ptx and "atom.shared.add.u64" not in ptx
