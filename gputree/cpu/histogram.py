@@ -14,6 +14,8 @@ from gputree.jit import compiled, inlined
 
 TILE_BYTES = 256 << 10  # features are counted in tiles whose histograms stay in cache
 MIN_TASK_ROWS = 8192
+_TASKS_PER_THREAD = 2
+_LINE_WORDS = 8
 
 
 def spare_slots(n_threads: int, histogram_size: int) -> int:
@@ -22,8 +24,10 @@ def spare_slots(n_threads: int, histogram_size: int) -> int:
 
 
 def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) -> None:
-    histograms, workers, n_features = state.histograms, state.workers, state.rules.n_features
-    tile = max(1, TILE_BYTES // histograms[0, 0].nbytes)
+    histograms, workers = state.histograms, state.workers
+    _, n_features, n_codes, n_channels = histograms.shape
+    bin_words = _bin_words(state.rules, n_channels)
+    width = min(n_features, max(1, TILE_BYTES // (8 * n_codes * bin_words)))
     n_spares = spare_slots(workers.n_threads, histograms[0].nbytes)
     pieces = cut_into_pieces(
         nodes, max(MIN_TASK_ROWS, -(-int(nodes["size"].sum()) // (n_spares + 1)))
@@ -36,8 +40,9 @@ def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) 
     now[later] = NONE  # two threads must not subtract from one slot
 
     def build(span: slice, features: slice) -> None:
-        for first in range(features.start, features.stop, tile):
-            stop = min(first + tile, features.stop)
+        # The padding keeps one bin of every feature from falling into the same cache set.
+        tile = np.zeros((width, n_codes * bin_words + _LINE_WORDS), np.int64)
+        for first in range(features.start, features.stop, width):
             _build(
                 state.rules,
                 state.codes,
@@ -47,18 +52,27 @@ def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) 
                 slots[span],
                 now[span],
                 first,
-                stop,
+                bin_words,
+                tile[: features.stop - first],
                 histograms,
             )
 
     if n_spares:
         workers.run(lambda span: build(span, slice(0, n_features)), spans_by(pieces["part"]))
     else:
-        workers.run(lambda features: build(slice(None), features), spans_of(n_features, tile))
+        share = -(-n_features // (workers.n_threads * _TASKS_PER_THREAD))
+        workers.run(
+            lambda features: build(slice(None), features), spans_of(n_features, max(width, share))
+        )
     for piece in later:
         histograms[owners["slot"][piece]] += histograms[slots[piece]]
         if parents[piece] != NONE:
             histograms[parents[piece]] -= histograms[slots[piece]]
+
+
+def _bin_words(rules: Rules, n_channels: int) -> int:
+    """Two unweighted classes share a word: the second class's entries << 32 | all entries."""
+    return 1 if 0 < rules.n_classes <= 2 and not rules.weighted else n_channels
 
 
 @compiled
@@ -71,29 +85,21 @@ def _build(
     slots: Array,
     parent_slots: Array,
     first: int,
-    stop: int,
+    bin_words: int,
+    tile: Array,
     histograms: Array,
 ) -> None:
-    _, _, n_codes, n_channels = histograms.shape
+    """`tile[feature, bin * bin_words + word]` holds zeros before and after."""
     for index, piece in enumerate(pieces):
-        tile = histograms[slots[index], first:stop]
-        cells = tile.reshape(tile.size)
-        for cell in range(len(cells)):
-            cells[cell] = 0
-        _count(rules, codes, entries, nodes[piece.node], piece, first, tile)
+        _count(rules, codes, entries, nodes[piece.node], piece, first, bin_words, tile)
         for feature in range(len(tile)):
-            if rules.n_classes > 2:
-                for code in range(n_codes):
-                    fill_in_weight(rules, tile[feature, code])
-            for channel in range(n_channels):
-                running = 0
-                for code in range(n_codes):
-                    running += tile[feature, code, channel]
-                    tile[feature, code, channel] = running
-        if parent_slots[index] != NONE:
-            parent = histograms[parent_slots[index], first:stop].reshape(tile.size)
-            for cell in range(len(cells)):
-                parent[cell] -= cells[cell]
+            bins = histograms[slots[index], first + feature]
+            _accumulate(rules, tile[feature], bin_words, bins)
+            if parent_slots[index] != NONE:
+                parent = histograms[parent_slots[index], first + feature].reshape(bins.size)
+                cells = bins.reshape(bins.size)
+                for cell in range(len(cells)):
+                    parent[cell] -= cells[cell]
 
 
 @inlined
@@ -104,33 +110,58 @@ def _count(
     node: Record,
     piece: Record,
     first: int,
+    bin_words: int,
     tile: Array,
 ) -> None:
-    n_features, n_codes, n_channels = tile.shape
-    cells, stride, rows, last = (
-        tile.reshape(tile.size),
-        n_codes * n_channels,
-        entries.rows,
-        piece.stop - 1,
-    )
+    n_features, stride = tile.shape
+    cells, rows, last = tile.reshape(tile.size), entries.rows, piece.stop - 1
     for position in range(piece.start, piece.stop):
         later = rows[at(min(position + LOOKAHEAD, last))] * codes.shape[1] + first
         prefetch(codes, later)
         prefetch(codes, later + n_features - 1)
         row = codes[at(rows[at(position)])]
         weight, target = amounts_of(rules, node, entries, at(position))
-        if rules.n_classes > 2:
-            channel = rules.weighted + 1 + target
+        if bin_words == 1:
             for feature in range(n_features):
-                cells[at(feature * stride + row[at(first + feature)] * n_channels + channel)] += (
-                    weight
-                )
-        elif not rules.weighted:
+                cells[at(feature * stride + row[at(first + feature)])] += target << 32 | 1
+        elif bin_words == 2:
             for feature in range(n_features):
                 add_pair(cells, feature * stride + row[at(first + feature)] * 2, weight, target)
         else:
             for feature in range(n_features):
-                add_pair(cells, feature * stride + row[at(first + feature)] * 3 + 1, weight, target)
-        if rules.weighted:
-            for feature in range(n_features):
-                cells[at(feature * stride + row[at(first + feature)] * n_channels)] += 1
+                cell = feature * stride + row[at(first + feature)] * bin_words
+                if rules.weighted:
+                    cells[at(cell)] += 1
+                if rules.n_classes > 2:
+                    cells[at(cell + rules.weighted + 1 + target)] += weight
+                else:
+                    add_pair(cells, cell + 1, weight, target)
+
+
+@inlined
+def _accumulate(rules: Rules, counted: Array, bin_words: int, bins: Array) -> None:
+    """Write one feature's running sums, and clear its counts."""
+    n_codes, n_channels = bins.shape
+    if bin_words == 1:
+        running = 0
+        for code in range(n_codes):
+            running += counted[code]
+            bins[code, 0], bins[code, 1] = running & 0xFFFFFFFF, running >> 32
+    elif rules.n_classes <= 2:
+        for channel in range(n_channels):
+            running = 0
+            for code in range(n_codes):
+                running += counted[at(code * n_channels + channel)]
+                bins[code, channel] = running
+    else:
+        for channel in range(n_channels):
+            bins[0, channel] = counted[channel]
+        fill_in_weight(rules, bins[0])
+        for code in range(1, n_codes):
+            for channel in range(n_channels):
+                bins[code, channel] = (
+                    bins[code - 1, channel] + counted[at(code * n_channels + channel)]
+                )
+            fill_in_weight(rules, bins[code])
+    for cell in range(len(counted)):
+        counted[cell] = 0

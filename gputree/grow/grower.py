@@ -18,7 +18,7 @@ from gputree.tree import Tree
 
 # These four shape the tree, so they are the same on every device.
 EXACT_TABLE_ROWS = 5000  # a table up to this size is searched exactly throughout
-EXACT_NODE_ROWS = 512  # and so is a node up to this size in a larger table
+EXACT_NODE_ROWS = 1024  # and so is a node up to this size, or more among many classes
 ZOOM_RATIO = 16  # a child left with this fraction of its split feature's bins is binned again
 REFRAME_RATIO = 256  # and one left with this fraction of its frame gets its own
 
@@ -62,7 +62,9 @@ def _least_gain(backend: Backend, rules: Rules, growth: Growth) -> float:
 class _LargeNodes:
     def __init__(self, backend: Backend, rules: Rules, growth: Growth, ledger: Ledger) -> None:
         self.backend, self.rules, self.ledger, self.n_bins = backend, rules, ledger, growth.n_bins
-        most_open = min(growth.n_entries // EXACT_NODE_ROWS, 1 << min(rules.max_depth - 1, 31))
+        # A histogram's cost grows with the classes, and exact search's does not.
+        self.exact_rows = min(EXACT_NODE_ROWS * max(8, rules.n_classes) // 8, EXACT_TABLE_ROWS)
+        most_open = min(growth.n_entries // self.exact_rows, 1 << min(rules.max_depth - 1, 31))
         self.histograms = Histograms(backend, rules, growth.n_bins, max(1, most_open))
         self.small: list[np.ndarray] = []
 
@@ -118,7 +120,7 @@ class _LargeNodes:
         children = _children_of(nodes, cuts, self.ledger.add(nodes, cuts))
         sizes, depths = children["size"], children["depth"]
         is_open = may_split(self.rules, sizes, depths, extents["low"], extents["high"])
-        is_large = is_open & (sizes > EXACT_NODE_ROWS)
+        is_large = is_open & (sizes > self.exact_rows)
         spans = np.stack([cuts["low_span"], cuts["high_span"]], axis=1)
         zooms = is_large & refined.is_mixed & (spans <= max(1, self.n_bins // ZOOM_RATIO))
         reframes = ~is_large | _outgrows_frame(self.rules, children, extents)
