@@ -14,11 +14,9 @@ from gputree.engine.records import Array, Entries, Rules
 from gputree.grow import Growth, grow_tree
 from gputree.tree import Tree
 
-# Below these many cells, launches and copying cost more than the CPU's whole fit. They are
-# estimates, and have not been measured on a GPU.
-AUTO_HOST_CELLS = 20_000_000
-AUTO_DEVICE_CELLS = 1_000_000
-
+# In a smaller host table, launches and copying cost more than the CPU's whole fit. This is an
+# estimate: it has not been measured on a GPU.
+AUTO_CELLS_PER_THREAD = 6_000_000
 
 # Makes a fit's entries with the given array module, and its settings.
 Prepare = Callable[[ModuleType], tuple[Entries, Rules, Growth]]
@@ -71,19 +69,17 @@ def fit_tree(
     n_jobs: int | None,
 ) -> tuple[Tree, str]:
     """Grow a tree. Returns it, and the device that grew it."""
-    if device == "cuda" or (device == "auto" and _is_gpu_faster(X) and not cuda_problem()):
+    n_threads = thread_count(n_jobs)
+    suits_gpu = is_on_gpu(X) or X.size >= AUTO_CELLS_PER_THREAD * n_threads
+    if device == "cuda" or (device == "auto" and suits_gpu and not cuda_problem()):
         try:
             return _fit_on_gpu(X, prepare), "cuda"
         except CudaMemoryError:
             if device == "cuda":
                 raise
     entries, rules, growth = prepare(np)
-    with Workers(thread_count(n_jobs)) as workers:
+    with Workers(n_threads) as workers:
         return grow_tree(CpuBackend(to_host(X), entries, rules, workers), rules, growth), "cpu"
-
-
-def _is_gpu_faster(X: Array) -> bool:
-    return X.size >= (AUTO_DEVICE_CELLS if is_on_gpu(X) else AUTO_HOST_CELLS)
 
 
 def _fit_on_gpu(X: Array, prepare: Prepare) -> Tree:

@@ -49,7 +49,7 @@ def _source_checksum() -> int:
 
 
 @functools.cache
-def _announce_compiling() -> None:
+def announce_compiling() -> None:
     """Explain the wait, once, to someone at a terminal."""
     if sys.stderr is not None and sys.stderr.isatty():
         print("gputree: compiling for this machine; later runs start at once.", file=sys.stderr)
@@ -58,7 +58,7 @@ def _announce_compiling() -> None:
 class _CompileListener(event.Listener):
     def on_start(self, started: event.Event) -> None:
         if str(started.data["dispatcher"].py_func.__module__).startswith("gputree."):
-            _announce_compiling()
+            announce_compiling()
 
     def on_end(self, ended: event.Event) -> None:
         """Numba requires both methods."""

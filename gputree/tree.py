@@ -7,6 +7,7 @@ import numpy as np
 
 from gputree.engine.records import ROUTE, read_only
 
+FORMAT = 1  # of the pickled state
 LEAF = -1  # a leaf's children
 UNDEFINED = -2  # a leaf's feature and threshold
 
@@ -34,9 +35,11 @@ class Tree:
 
     def __getstate__(self) -> dict[str, Any]:
         # Plain arrays under scikit-learn's names, so that pickles outlive our own layout.
-        return {name: getattr(self, name) for name in _STORED}
+        return {"format": FORMAT, **{name: getattr(self, name) for name in _STORED}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > FORMAT:
+            raise ValueError("This tree was stored by a newer gputree. Upgrade to open it.")
         routes = np.empty(len(state["feature"]), ROUTE)
         routes["threshold"], routes["feature"] = state["threshold"], state["feature"]
         routes["right"] = state["children_right"]

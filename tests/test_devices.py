@@ -28,8 +28,9 @@ def test_gpu_arrays_in_give_gpu_arrays_out(device, cupy, case):
     assert model.score(X, y, weights) == model.score(*data)
 
 
-def test_strided_gpu_arrays_and_text_labels(cupy):
-    X = cupy.asarray(np.arange(40.0).reshape(10, 4))[::2, 1:3]
+@pytest.mark.parametrize("rows", [np.s_[::2], np.s_[::-2]])
+def test_strided_gpu_arrays_and_text_labels(cupy, rows):
+    X = cupy.asarray(np.arange(40.0).reshape(10, 4))[rows, 1:3]
     labels = np.array(list("aabbc"))
     assert_array_equal(DecisionTreeClassifier(device="cuda").fit(X, labels).predict(X), labels)
 
@@ -60,13 +61,12 @@ def test_bad_gpu_targets_are_named(cupy):
         DecisionTreeClassifier().fit(cupy.asarray(np.eye(2)), cupy.asarray(np.array([0, np.nan])))
 
 
-def test_auto_takes_the_gpu_for_large_jobs_only(cupy, tune):
-    tune("devices", AUTO_HOST_CELLS=600, AUTO_DEVICE_CELLS=300)
-    model, (X, y, _) = make_case("two classes", 100)
+def test_auto_takes_the_gpu_for_large_tables_and_those_already_there(cupy, tune):
+    tune("devices", AUTO_CELLS_PER_THREAD=300)
+    model, (X, y, _) = make_case("two classes", 100, n_jobs=2)
     assert model.fit(X, y).device_ == "cuda"
     assert model.fit(X[:99], y[:99]).device_ == "cpu"
-    assert model.fit(cupy.asarray(X[:50]), y[:50]).device_ == "cuda"
-    assert model.fit(cupy.asarray(X[:49]), y[:49]).device_ == "cpu"
+    assert model.fit(cupy.asarray(X[:9]), y[:9]).device_ == "cuda"
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def pool(cupy):
 
 
 def test_without_memory_cuda_says_so_and_auto_takes_the_cpu(pool, tune):
-    tune("devices", AUTO_HOST_CELLS=1)
+    tune("devices", AUTO_CELLS_PER_THREAD=0)
     model, data = make_case("two classes", 500, max_depth=2, device="cuda")
     before = pool.used_bytes()
     pool.set_limit(size=before + 30_000)
@@ -110,7 +110,7 @@ def test_without_a_gpu_cuda_says_so_and_auto_takes_the_cpu(cupy, monkeypatch, tu
     def no_driver():
         raise cupy.cuda.runtime.CUDARuntimeError("cudaErrorInsufficientDriver")
 
-    tune("devices", AUTO_HOST_CELLS=1, cuda_problem=devices.cuda_problem.__wrapped__)
+    tune("devices", AUTO_CELLS_PER_THREAD=0, cuda_problem=devices.cuda_problem.__wrapped__)
     monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", no_driver)
     with pytest.raises(CudaUnavailableError, match=r"No usable NVIDIA GPU.*InsufficientDriver"):
         DecisionTreeClassifier(device="cuda").fit([[0], [1]], [0, 1])

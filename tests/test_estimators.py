@@ -1,6 +1,7 @@
 """The scikit-learn interface."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -79,6 +80,22 @@ def test_a_pickle_holds_the_whole_tree_and_nothing_of_the_device(device):
     assert b"cupy" not in stored and b"kernels" not in stored
     assert_same_tree(model.tree_, pickle.loads(stored).tree_)
     assert_array_equal(pickle.loads(stored).predict_proba(data[0]), model.predict_proba(data[0]))
+
+
+def test_models_pickled_in_format_1_open():
+    classifier, regressor = pickle.loads((Path(__file__).parent / "format_1.pickle").read_bytes())
+    X = [[0], [1], [2], [np.nan]]
+    assert classifier.predict(X).tolist() == ["a", "b", "c", "a"]
+    assert regressor.predict(X).tolist() == [1.5, 2.5, 9, 1.5]
+    assert regressor.tree_.weighted_n_node_samples.tolist() == [10, 7, 5, 2, 3]
+
+
+def test_a_newer_format_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("gputree.tree.FORMAT", 99)
+        stored = pickle.dumps(DecisionTreeRegressor().fit([[0]], [0]))
+    with pytest.raises(ValueError, match="newer gputree"):
+        pickle.loads(stored)
 
 
 def test_threads_predict_what_a_plain_walk_does(tune):

@@ -118,6 +118,7 @@ def test_a_thousand_classes(real_device):
         ([[0, 1]] * 3, None, r"y should be a 1d array.*\(3, 2\)"),
         ([0, 1, 1], [1, np.inf, 1], "sample_weight contains inf at row 1"),
         ([0, 1, 1], [1, 1, -2], "sample_weight contains -2.0 at row 2"),
+        ([0, 1, 1], [1e308] * 3, "sample_weight is so large"),
         ([0, 1, 1], [0, 0, 0], "sample_weight is zero in every row"),
     ],
 )

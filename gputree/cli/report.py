@@ -11,7 +11,7 @@ from gputree.tree import LEAF
 
 _LEVELS_SHOWN = 3
 _MIN_ROWS = 10
-_WARM_UP_ROWS = 10_000
+_WARM_UP_ROWS = 50_000
 
 Model = DecisionTreeClassifier | DecisionTreeRegressor
 

@@ -149,8 +149,13 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
         sample_weight = np.full(n_rows, sample_weight)
     weights = _as_finite(_as_column(sample_weight, "sample_weight", n_rows), "sample_weight")
     _refuse_first(weights < 0, weights, "sample_weight", "Weights must not be negative.")
-    if not weights.any():
+    heaviest = float(weights.max())
+    if heaviest == 0:
         raise ValueError("Input sample_weight is zero in every row. Some weight must be positive.")
+    if heaviest * n_rows == np.inf:
+        raise ValueError(
+            "Input sample_weight is so large that its sum may overflow. Scale it down."
+        )
     return weights
 
 

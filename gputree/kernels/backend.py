@@ -5,9 +5,8 @@ import numpy as np
 from gputree.engine.fixed_point import histogram_shape
 from gputree.engine.records import Array, Entries, Rules
 from gputree.kernels import histogram, leaves, partition, quantize, split, subtree
-from gputree.kernels.runtime import Buffer, as_argument, cupy, free_bytes
+from gputree.kernels.runtime import Buffer, as_argument, cupy, free_bytes, upload_table
 from gputree.kernels.state import State
-from gputree.table import as_table
 
 HISTOGRAM_BYTES = 4 << 30
 MIN_PART_ROWS = 2048
@@ -16,11 +15,8 @@ _WANTED_PARTS = 1024
 
 class CudaBackend(State):
     def __init__(self, X: Array, entries: Entries, rules: Rules) -> None:
-        table = as_table(cupy.asarray(X), cupy)
         spare = Entries(*map(cupy.empty_like, entries))
-        super().__init__(
-            len(X), as_argument(table), rules, as_argument(entries), as_argument(spare)
-        )
+        super().__init__(len(X), upload_table(X), rules, as_argument(entries), as_argument(spare))
         self.histogram_bytes = min(HISTOGRAM_BYTES, free_bytes() // 8)
 
     zoom = quantize.zoom

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.engine.arithmetic import at
 from gputree.engine.cuts import fill_in_weight
 from gputree.engine.fixed_point import amounts_of
 from gputree.engine.pieces import cut_into_pieces
@@ -59,9 +60,9 @@ def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) 
     rules, histograms, tiling = state.rules, state.histograms, _tiling(state)
     part_rows = int(nodes["size"].sum()) * tiling.n_tiles // _WANTED_PARTS
     pieces = cut_into_pieces(nodes, min(max(part_rows, MIN_PART_ROWS), _MAX_PART_ROWS))
-    batch, n_blocks = upload(nodes), len(nodes) * rules.n_features
+    batch, n_blocks = state.send(nodes), len(nodes) * rules.n_features
     _clear.per_block(n_blocks, batch, histograms)
-    arguments = rules, state.words, state.entries, batch, upload(pieces), tiling, histograms
+    arguments = rules, state.words, state.entries, batch, state.send(pieces), tiling, histograms
     _count.launch(len(pieces) * tiling.n_tiles, COUNT_THREADS, *arguments)
     _accumulate.launch(n_blocks, WARP, rules, batch, upload(parent_slots), histograms)
 
@@ -77,13 +78,13 @@ def _clear(nodes: Array, histograms: Array) -> None:
 
 
 @device_function
-def _add_shared(cells: Array, cell: int, high_offset: int, amount: int) -> None:
+def _add_shared(cells: Array, cell: np.uint32, high_offset: int, amount: int) -> None:
     """Add to a low word and, unless `high_offset` is 0, carry into its high word."""
     low = amount & _LOW_WORD
     before = np.int64(cuda.atomic.add(cells, cell, np.uint32(low)))
     high = (amount >> 32) + (before + low >> 32)
     if high_offset and high:
-        cuda.atomic.add(cells, cell + high_offset, np.uint32(high))
+        cuda.atomic.add(cells, np.uint32(cell + high_offset), np.uint32(high))
 
 
 @wide_kernel
@@ -108,9 +109,12 @@ def _count(
     bin_words = tiling.bin_words if piece.stop - piece.start >= n_codes else 0
     high_offset = max(0, bin_words - n_channels)
     code_bits, code_mask = tiling.code_bits, (1 << tiling.code_bits) - 1
+    # Among many classes, `fill_in_weight` supplies the weight, which unweighted is the count.
+    adds_count = rules.n_classes <= 2 or rules.weighted != 0
+    adds_weight = rules.n_classes <= 2 and rules.weighted != 0
 
-    for cell in range(thread, width * n_codes * bin_words, n_threads):
-        cells[cell] = 0
+    for index in range(thread, width * n_codes * bin_words, n_threads):
+        cells[index] = 0
     cuda.syncthreads()
 
     for position in range(piece.start + thread, piece.stop, n_threads):
@@ -119,32 +123,34 @@ def _count(
         channel = rules.weighted + 1
         if rules.n_classes > 2:
             channel, amount = channel + amount, weight
-        word = 0
+        word = bit = 0
         for feature in range(width):
-            bit = (first + feature) * code_bits
-            if feature == 0 or bit & 63 == 0:
-                word = row[bit >> 6]
-            code = word >> (bit & 63) & code_mask
-            cell = (feature * n_codes + code) * bin_words
+            if bit & 63 == 0 or feature == 0:
+                bit = (first + feature) * code_bits
+                word = row[at(bit >> 6)] >> (bit & 63)
+            code = word & code_mask
+            word, bit = word >> code_bits, bit + code_bits
+            # A 32-bit index lets the compiler do this loop's arithmetic in 32 bits.
+            cell = np.uint32((feature * n_codes + code) * bin_words)
             if bin_words == 1:
                 cuda.atomic.add(cells, cell, np.uint32(amount << 16 | 1))
             elif bin_words:
-                _add_shared(cells, cell + channel, high_offset, amount)
-                if rules.n_classes <= 2 or rules.weighted:
+                _add_shared(cells, np.uint32(cell + channel), high_offset, amount)
+                if adds_count:
                     cuda.atomic.add(cells, cell, np.uint32(1))
-                if rules.n_classes <= 2 and rules.weighted:
-                    _add_shared(cells, cell + 1, high_offset, weight)
+                if adds_weight:
+                    _add_shared(cells, np.uint32(cell + 1), high_offset, weight)
             else:
                 cuda.atomic.add(histogram, (feature, code, channel), amount)
-                if rules.n_classes <= 2 or rules.weighted:
+                if adds_count:
                     cuda.atomic.add(histogram, (feature, code, 0), 1)
-                if rules.n_classes <= 2 and rules.weighted:
+                if adds_weight:
                     cuda.atomic.add(histogram, (feature, code, 1), weight)
     cuda.syncthreads()
 
     for feature in range(width if bin_words else 0):
         for code in range(thread, n_codes, n_threads):
-            cell = (feature * n_codes + code) * bin_words
+            cell = np.uint32((feature * n_codes + code) * bin_words)
             for channel in range(n_channels):
                 if bin_words == 1:
                     summed = np.int64(cells[cell]) >> 16 * channel & 0xFFFF

@@ -23,7 +23,7 @@ from gputree.table import Table
 def partition(state: State, nodes: np.ndarray, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     rules, entries, spare, marks = state.rules, state.entries, state.spare, state.marks
     n_blocks, firsts = len(pieces), upload(first_pieces(pieces))
-    batch = upload(nodes), upload(pieces), upload(cuts)
+    batch = state.send(nodes), state.send(pieces), state.send(cuts)
     rights = cupy.zeros(n_blocks + 1, np.int64)
     _count_rights.per_block(n_blocks, state.table, entries.rows, marks, *batch[1:], rights)
     _scatter.per_block(n_blocks, rules, entries, marks, *batch, cupy.cumsum(rights), firsts, spare)

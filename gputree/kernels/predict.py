@@ -5,8 +5,8 @@ import numpy as np
 from gputree.engine.records import Array
 from gputree.engine.routing import child_for, is_split
 from gputree.kernels.block import grid_thread
-from gputree.kernels.runtime import cupy, kernel, upload
-from gputree.table import Table, as_table
+from gputree.kernels.runtime import cupy, kernel, upload, upload_table
+from gputree.table import Table
 from gputree.tree import Tree
 
 
@@ -14,7 +14,7 @@ def look_up(tree: Tree, X: Array, by_node: np.ndarray | None) -> Array:
     """`by_node` at each row's leaf or, without it, the leaf's number."""
     leaves = cupy.empty(len(X), np.int64)
     routes, missing_left = upload(tree.nodes.routes), upload(tree.nodes.missing_left)
-    _descend.for_each(len(X), as_table(X, cupy), routes, missing_left, leaves)
+    _descend.for_each(len(X), upload_table(X), routes, missing_left, leaves)
     return leaves if by_node is None else cupy.asarray(by_node)[leaves]
 
 

@@ -73,11 +73,13 @@ def _encode(count: int, table: Table, edges: Array, per_word: int, words: Array)
 def zoom(state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray) -> None:
     table, rows, their_features = state.table, state.entries.rows, upload(features)
     pivots = cupy.empty((len(nodes), state.histograms.shape[2] - 2), np.float64)
-    _sample_pivots.for_each(pivots.size, table, rows, upload(nodes), their_features, pivots)
+    _sample_pivots.for_each(pivots.size, table, rows, state.send(nodes), their_features, pivots)
     pivots.sort(axis=1)
     edges = Buffer(pivots.shape, np.float64)
     _pivots_to_edges.for_each(pivots.size, pivots, edges)
-    _recode.per_block(len(pieces), table, rows, upload(pieces), their_features, edges, state.codes)
+    _recode.per_block(
+        len(pieces), table, rows, state.send(pieces), their_features, edges, state.codes
+    )
 
 
 @kernel

@@ -10,7 +10,8 @@ import cupy
 import numpy as np
 from numba import cuda
 
-from gputree.jit import cached
+from gputree.jit import announce_compiling, cached
+from gputree.table import Table, steps_of, table_of
 
 __all__ = ["cuda", "cupy"]
 
@@ -56,7 +57,7 @@ def as_cupy(array: Any) -> Any:
 
 
 def view(array: Any, shape: tuple[int, ...] | None = None, dtype: Any = None) -> Any:
-    """A contiguous CuPy array's memory as a kernel argument, which keeps that memory alive."""
+    """A CuPy array's memory as a contiguous kernel argument, which keeps that memory alive."""
     description = {
         "version": 3,
         "data": (array.data.ptr, False),
@@ -86,6 +87,16 @@ def upload(array: np.ndarray) -> Buffer:
     return Buffer(array.shape, array.dtype, cupy.asarray(content))
 
 
+def upload_table(X: Any) -> Table:
+    """A float32 or float64 matrix as a kernel argument. One that is on the GPU is not copied."""
+    X = cupy.asarray(X)
+    if not (steps := steps_of(X)):
+        return upload_table(X.copy())
+    row_step, column_step, reach = steps
+    placeholders = Buffer(1, np.float32).view, Buffer(1, np.float64).view
+    return table_of(view(X, (reach,)), row_step, column_step, *placeholders)
+
+
 def as_argument(value: Any) -> Any:
     """What Numba takes for `value`. Arguments that are used often should be converted once."""
     if isinstance(value, Buffer):
@@ -112,6 +123,8 @@ class Kernel:
     def launch(self, blocks: int, threads: int, *arguments: Any) -> None:
         stream = _stream_at(cupy.cuda.get_current_stream().ptr)
         self.dispatcher[int(blocks), int(threads), stream](*map(as_argument, arguments))
+        if self.dispatcher.stats.cache_misses:  # then other kernels are still to come
+            announce_compiling()
 
     def for_each(self, count: int, *arguments: Any) -> None:
         """Launch at least `count` threads. The kernel's first parameter takes the count."""

@@ -35,7 +35,7 @@ _RUN_ROWS = 8  # the fewest window entries that are worth a thread
 
 
 def find_cuts(state: State, nodes: np.ndarray) -> np.ndarray:
-    rules, batch = state.rules, upload(nodes)
+    rules, batch = state.rules, state.send(nodes)
     choices, cuts = (
         Buffer((len(nodes), rules.n_features), _CHOICE),
         upload(np.zeros(len(nodes), CUT)),
@@ -79,8 +79,8 @@ def mark(state: State, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
         state.codes,
         missing_code,
         state.entries.rows,
-        upload(pieces),
-        upload(cuts),
+        state.send(pieces),
+        state.send(cuts),
         state.marks,
         state.spare.targets,
         census,
@@ -135,7 +135,7 @@ def refine(
         len(pieces),
         state.marks,
         state.spare.targets,
-        upload(pieces),
+        state.send(pieces),
         upload(offsets),
         keys,
         positions,
@@ -154,8 +154,8 @@ def refine(
         state.rules,
         state.histograms,
         state.entries,
-        upload(nodes),
-        upload(cuts),
+        state.send(nodes),
+        state.send(cuts),
         results,
         found,
         left,

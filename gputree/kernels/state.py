@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from gputree.engine.records import Entries, Rules
-from gputree.kernels.runtime import Buffer
+from gputree.kernels.runtime import Buffer, upload
 from gputree.table import Table
 
 
@@ -19,3 +21,11 @@ class State:
     words: Buffer = field(init=False)  # the same memory, eight bytes at a time
     marks: Buffer = field(init=False)  # [entry]
     histograms: Buffer = field(init=False)  # [slot, feature, bin, channel]
+    _latest: dict[np.dtype, tuple[bytes, Buffer]] = field(init=False, default_factory=dict)
+
+    def send(self, records: np.ndarray) -> Buffer:
+        """Upload records that kernels only read. Stages in a row often get the same ones."""
+        content, latest = records.tobytes(), self._latest.get(records.dtype)
+        if latest is None or latest[0] != content:
+            latest = self._latest[records.dtype] = content, upload(records)
+        return latest[1]

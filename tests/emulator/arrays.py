@@ -113,7 +113,7 @@ for name in ["shape", "dtype", "ndim", "size", "itemsize", "strides", "flags", "
 for name in ["__len__", "__bool__", "__int__", "__float__"]:
     setattr(ndarray, name, lambda self, name=name: getattr(self.memory, name)())
 for name in [
-    *("astype", "reshape", "sort", "min", "max", "any", "all", "argmax"),
+    *("astype", "copy", "reshape", "sort", "min", "max", "any", "all", "argmax"),
     *("__getitem__", "__invert__", "__sub__", "__lt__", "__gt__", "__ne__"),
 ]:
     setattr(ndarray, name, _on_device(getattr(np.ndarray, name)))
@@ -136,7 +136,7 @@ vars(cupy).update(
     {
         name: _on_device(getattr(np, name))
         for name in [
-            *("arange", "zeros", "ones", "full", "ascontiguousarray", "flatnonzero", "cumsum"),
+            *("arange", "zeros", "ones", "full", "flatnonzero", "cumsum"),
             *("isfinite", "floor", "log", "unique", "searchsorted", "bincount", "lexsort"),
         ]
     },
@@ -146,9 +146,6 @@ vars(cupy).update(
     empty=_on_device(_empty),
     empty_like=lambda array: cupy.empty(array.shape, array.dtype),
     get_default_memory_pool=lambda: pool,
-    lib=SimpleNamespace(
-        stride_tricks=SimpleNamespace(as_strided=_on_device(np.lib.stride_tricks.as_strided))
-    ),
     cuda=SimpleNamespace(
         get_current_stream=lambda: SimpleNamespace(ptr=0, synchronize=lambda: None),
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),

@@ -40,9 +40,11 @@ class DeviceArray:
         size = math.prod(shape) * dtype.itemsize
         if not size:
             raise KernelFault("Numba cannot pass an empty array's null pointer to a kernel")
-        if size != owner.nbytes or not owner.flags.c_contiguous:
+        low, high = np.lib.array_utils.byte_bounds(owner.memory)
+        if size != high - low or (shape == owner.shape and not owner.flags.c_contiguous):
             raise KernelFault("the description does not match the memory")
         memory = (ctypes.c_char * size).from_address(description["data"][0])
+        self.dtype = dtype
         self.memory, self._owner = np.frombuffer(memory, dtype).reshape(shape), owner
 
     def __len__(self):
