@@ -34,7 +34,7 @@ def reports(tmp_path_factory):
     from tests.emulator.language import signatures
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(grower, "EXACT_TABLE_ROWS", 0)
+        patch.setattr(grower, "EXACT_TABLE_ROWS", 500)
         for max_bins in (15, 256):  # one-byte and two-byte codes
             model, (X, y, _) = make_case(
                 "regression", 2000, max_depth=4, max_bins=max_bins, device="cuda"
