@@ -55,7 +55,9 @@ def _read_csv(path: Path, target: str, encoding: str, decimal: str) -> pd.DataFr
             pyarrow.csv.ReadOptions(
                 use_threads=False, skip_rows=header + 1, column_names=names, encoding=encoding
             ),
-            pyarrow.csv.ParseOptions(delimiter, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(column_types={target: "string"}, decimal_point=decimal),
         ).to_pandas()
     except UnicodeError:
