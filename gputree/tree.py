@@ -122,10 +122,15 @@ class Tree:
     def compute_feature_importances(self) -> np.ndarray:
         """Each feature's share of the tree's whole decrease in weighted impurity."""
         splits = np.flatnonzero(self.children_right != LEAF)
-        cost = self.nodes.weights / self.nodes.weights[0] * self.impurity
-        decrease = np.maximum(
-            0, cost[splits] - cost[splits + 1] - cost[self.children_right[splits]]
-        )
+        left, right = splits + 1, self.children_right[splits]
+        shares = self.nodes.weights / self.nodes.weights[0]
+        if self.max_n_classes > 1:
+            cost = shares * self.impurity
+            decrease = np.maximum(0, cost[splits] - cost[left] - cost[right])
+        else:  # from the means, because a variance overflows or vanishes long before they do
+            distance = np.abs(self.nodes.values[left, 0] / 2 - self.nodes.values[right, 0] / 2)
+            balance = self.nodes.weights[left] / self.nodes.weights[splits] * shares[right]
+            decrease = balance * (distance / (distance.max(initial=0) or 1.0)) ** 2
         importances = np.bincount(self.feature[splits], decrease, self.n_features)
         return importances / (importances.sum() or 1.0)
 

@@ -44,7 +44,7 @@ def test_fit_shows_the_score_and_the_tree(fit, device):
         (CLEAN.replace(",", "\t"), []),
         (CLEAN.replace(",", " , "), []),
         (CLEAN.replace(",", ";").replace(".", ","), ["--decimal", ","]),
-        ("Monthly report\n\n" + CLEAN + "\n,,\n", []),
+        ("Monthly report\n\n" + CLEAN + "\n,,\n  \n", []),
         (CLEAN.replace("\n", ",\n"), []),
         (CLEAN.encode("utf-16"), ["--encoding", "utf-16"]),
         (pd.DataFrame(ROWS, columns=["size", "kind", "label"]).to_csv(), []),

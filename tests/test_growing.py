@@ -64,3 +64,8 @@ def test_a_tree_two_thousand_levels_deep(real_device):
     model = pickle.loads(pickle.dumps(DecisionTreeClassifier(device=real_device).fit(X, y)))
     assert model.get_depth() == 2000
     assert_array_equal(model.predict(X), y)
+
+
+def test_a_decrease_equal_to_the_limit_is_enough(device):
+    model = DecisionTreeRegressor(min_impurity_decrease=1.0, device=device)
+    assert model.fit([[0], [0], [1], [1]], [9, 4, 7, 2]).get_n_leaves() == 2

@@ -82,3 +82,12 @@ def test_skipping_nodes_that_best_first_cannot_reach_changes_nothing(monkeypatch
     monkeypatch.setattr(Ledger, "min_gain", property(lambda _: 0.0, lambda *_: None), raising=False)
     assert_same_tree(model.fit(*data).tree_, skipping)
     assert skipping.n_leaves == max_leaf_nodes
+
+
+@pytest.mark.usefixtures("histograms_early")
+def test_legal_cuts_that_all_lie_inside_one_bin_are_found(device):
+    X = np.column_stack([np.arange(1000) % 2, np.arange(1000)])
+    model = DecisionTreeClassifier(min_samples_leaf=499, max_bins=15, device=device)
+    assert model.fit(X, X[:, 1] > 500).tree_.threshold[0] == 500.5
+    X[470:530, 1] = 500  # now that bin has no legal cut, and the other feature has one
+    assert model.fit(X, X[:, 1] > 500).tree_.feature.tolist() == [0, -2, -2]

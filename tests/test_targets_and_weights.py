@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 from bench.cases import awkward_table, make_case
 from bench.lockstep import assert_same_tree
@@ -81,6 +82,15 @@ def test_scaling_every_weight_keeps_the_splits(device, case, factor):
     assert_same_splits(expected, model.fit(X, y, weights * factor))
 
 
+@pytest.mark.usefixtures("either_search")
+@pytest.mark.parametrize("factor", [2.0**600, 2.0**-600])
+def test_targets_whose_squares_overflow_or_vanish(device, factor):
+    model, (X, y, _) = make_case("regression", 300, max_leaf_nodes=8, max_bins=8, device=device)
+    expected = clone(model).fit(X, y)
+    assert_same_splits(expected, model.fit(X, y * factor))
+    assert_allclose(model.feature_importances_, expected.feature_importances_)
+
+
 def test_leaf_means_match_float64_in_millions_of_rows(real_device):
     y = 1e3 + np.random.default_rng(0).standard_normal(3_000_000)
     X = (np.arange(len(y)) % 2).astype(np.float32)[:, None]
@@ -114,6 +124,7 @@ def test_a_thousand_classes(real_device):
         ([0, 1, np.inf], None, "y contains inf at row 2"),
         (np.array([0, None, 1]), None, "y contains (None|NaN) at row 1"),
         (pd.Series(["1", "0", pd.NA], dtype="string"), None, "y contains <NA> at row 2"),
+        (np.array([1, "NaT", 2], "m8[s]"), None, "y contains None at row 1"),
         ([0, 1], None, "each of the 3 rows"),
         ([[0, 1]] * 3, None, r"y should be a 1d array.*\(3, 2\)"),
         ([0, 1, 1], [1, np.inf, 1], "sample_weight contains inf at row 1"),

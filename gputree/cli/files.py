@@ -40,11 +40,17 @@ def read_examples(
 
 
 def _no_such_column(path: Path, target: str, names: list[str]) -> str:
-    return f"{path} has no column {target!r}. It has: {', '.join(map(repr, names[:50]))}."
+    return f"{path} has no column {target!r}. It has: {', '.join(map(repr, names[:50])) or 'none'}."
 
 
 def _read_csv(path: Path, target: str, encoding: str, decimal: str) -> pd.DataFrame:
     """The rows, indexed by their line numbers."""
+    blank_lines = []
+
+    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+        blank_lines.append(row.number)
+        return "error" if row.text.strip() else "skip"
+
     try:
         with path.open(encoding=encoding) as file:
             head = list(itertools.islice(file, _HEADER_SEARCH_LINES))
@@ -56,13 +62,17 @@ def _read_csv(path: Path, target: str, encoding: str, decimal: str) -> pd.DataFr
                 use_threads=False, skip_rows=header + 1, column_names=names, encoding=encoding
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=skip_if_blank,
             ),
             pyarrow.csv.ConvertOptions(column_types={target: "string"}, decimal_point=decimal),
         ).to_pandas()
     except UnicodeError:
         raise ValueError(f"{path} is not in {encoding}. Name its own with --encoding.") from None
-    frame.index = pd.RangeIndex(header + 2, header + 2 + len(frame), name="line")
+    lines = pd.RangeIndex(header + 2, header + 2 + len(frame) + len(blank_lines), name="line")
+    frame.index = lines.drop(blank_lines)
     labels = frame[target].str.strip()
     numbers, is_unread = _parse_numbers(labels, decimal)
     # Among numbers "NA" is a missing value. Among words it may be a class.

@@ -15,12 +15,14 @@ from gputree.jit import compiled, inlined
 TILE_BYTES = 256 << 10  # features are counted in tiles whose histograms stay in cache
 MIN_TASK_ROWS = 8192
 _TASKS_PER_THREAD = 2
+_SPARE_BYTES = 64 << 20
 _LINE_WORDS = 8
 
 
 def spare_slots(n_threads: int, histogram_size: int) -> int:
     """Threads that share a node by rows need a slot each. They share a large one by features."""
-    return n_threads - 1 if histogram_size < 2 * n_threads * TILE_BYTES else 0
+    is_large = histogram_size >= min(2 * n_threads * TILE_BYTES, _SPARE_BYTES // n_threads)
+    return 0 if is_large else n_threads - 1
 
 
 def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) -> None:

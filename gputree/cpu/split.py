@@ -47,7 +47,7 @@ def _find_cuts(rules: Rules, histograms: Array, nodes: Array, cuts: Array) -> No
             if draw >= rules.max_features and best.code != NONE:
                 break
             best = scan_bins(
-                rules, histogram[drawn_feature(rules, node.seed, draw)], draw, 0, 1, best
+                rules, node, histogram[drawn_feature(rules, node.seed, draw)], draw, 0, 1, best
             )
         describe_cut(rules, node, histogram, best, cuts[index])
 

@@ -10,7 +10,7 @@ from gputree.engine.arithmetic import log, product
 from gputree.engine.records import ENTROPY, NONE, Array, Rules
 from gputree.jit import inlined
 
-ROUNDING_MARGIN = 1e-12  # by which the cheap tests err towards computing the gain
+_ROUNDING_MARGIN = 1e-12  # by which the cheap tests err towards computing the gain
 
 
 class Choice(NamedTuple):
@@ -98,9 +98,9 @@ def pair_gain(rules: Rules, left_weight: int, left_sum: int, weight: int, total:
 def contrast_bar(rules: Rules, gain: float, weight: int, total: int) -> float:
     """The least `contrast` that a cut needs for its `pair_gain` to reach `gain`."""
     if rules.criterion == ENTROPY:  # information gain is at most Pearson's chi-squared
-        share = gain / float(weight) - ROUNDING_MARGIN
+        share = gain / float(weight) - _ROUNDING_MARGIN
         return share * float(total) * float(weight - total)
-    return gain * float(weight) * (1.0 - ROUNDING_MARGIN)
+    return gain * float(weight) * (1.0 - _ROUNDING_MARGIN)
 
 
 @inlined

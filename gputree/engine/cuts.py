@@ -20,6 +20,8 @@ from gputree.engine.fixed_point import raw_gain
 from gputree.engine.records import MISSING_UNSEEN, NONE, Array, Record, Rules
 from gputree.jit import inlined
 
+_SMALL_BIN_RATIO = 8
+
 
 @inlined
 def fill_in_weight(rules: Rules, sums: Array) -> None:
@@ -44,11 +46,26 @@ def _bin_holding(bins: Array, rank: int) -> int:
 
 
 @inlined
-def scan_bins(rules: Rules, bins: Array, draw: int, first: int, step: int, best: Choice) -> Choice:
+def _is_legal(rules: Rules, node: Record, left_size: int) -> bool:
+    return min(left_size, node.size - left_size) >= rules.min_leaf
+
+
+@inlined
+def _is_candidate(rules: Rules, node: Record, left_size: int, bin_size: int) -> bool:
+    """When every legal cut lies inside one small bin, its edge stands in for them until refined."""
+    straddles = max(left_size - bin_size, node.size - left_size) < rules.min_leaf
+    stands_in = straddles and _SMALL_BIN_RATIO * bin_size <= node.size and not node.legal_only
+    return stands_in or _is_legal(rules, node, left_size)
+
+
+@inlined
+def scan_bins(
+    rules: Rules, node: Record, bins: Array, draw: int, first: int, step: int, best: Choice
+) -> Choice:
     """The better of `best` and one feature's cuts after bins `first`, `first + step`, ..."""
     n_bins, front = len(bins) - 1, at(rules.weighted)
     total, known = bins[n_bins, rules.weighted :], bins[n_bins - 1, rules.weighted :]
-    size, n_missing = bins[n_bins, 0], bins[n_bins, 0] - bins[n_bins - 1, 0]
+    n_missing = node.size - bins[n_bins - 1, 0]
     weight, total_sum, is_pair = total[0], total[1], len(total) == 2
     bar = contrast_bar(rules, best.gain, weight, total_sum)
     for missing_left in range(2 if n_missing else 1):
@@ -62,8 +79,8 @@ def scan_bins(rules: Rules, bins: Array, draw: int, first: int, step: int, best:
                 continue
             below = bins[at(code), 0]
             left_size = below + missing_left * n_missing
-            is_empty = below == (bins[at(code - 1), 0] if code else 0)
-            if is_empty or min(left_size, size - left_size) < rules.min_leaf:
+            count = below - (bins[at(code - 1), 0] if code else 0)
+            if count == 0 or not _is_candidate(rules, node, left_size, count):
                 continue
             if is_pair:
                 gain = pair_gain(rules, left_weight, left_sum, weight, total_sum)
@@ -88,6 +105,8 @@ def describe_cut(rules: Rules, node: Record, histogram: Array, best: Choice, cut
     cut.gain = raw_gain(rules, node, bins.shape[1] - rules.weighted, best.gain)
     cut.missing = missing_left if n_known < node.size else MISSING_UNSEEN
     cut.left_size = below + missing_left * (node.size - n_known)
+    if not _is_legal(rules, node, cut.left_size):
+        cut.gain = -1.0
     cut.low_bin = code
     cut.high_bin = code + best.gap if below < n_known else NONE
     cut.low_span = code - _bin_holding(bins, 0) + 1

@@ -19,6 +19,11 @@ def weight_scale(n_entries: int) -> float:
     return 2.0 ** (61 - n_entries.bit_length())
 
 
+def target_unit(low: float, high: float) -> float:
+    """Gains in this unit neither overflow nor vanish, whatever the targets' own scale."""
+    return math.ldexp(1.0, math.frexp(high / 2 - low / 2)[1] - 1)
+
+
 def histogram_shape(rules: Rules, n_bins: int) -> tuple[int, int, int]:
     """Features, bins with one more for missing values, and int64 channels."""
     n_targets = rules.n_classes if rules.n_classes > 2 else 1
@@ -60,7 +65,7 @@ def amounts_of(rules: Rules, frame: Record, entries: Entries, position: int) -> 
 
 @inlined
 def raw_gain(rules: Rules, frame: Record, n_sums: int, gain: float) -> float:
-    """A gain found in `frame`, in the user's units: impurity decrease times node weight."""
+    """A gain found in `frame`, as impurity decrease times node weight, over `target_unit`²."""
     if rules.weighted:
         gain = gain / rules.weight_scale * unit_of(frame.heaviest)
     if rules.criterion == ENTROPY:
@@ -68,7 +73,7 @@ def raw_gain(rules: Rules, frame: Record, n_sums: int, gain: float) -> float:
     if rules.criterion == GINI:
         # Of two classes, the first gains as much as the second.
         return product(gain, 2.0) if n_sums == 2 else gain
-    step = half_span(frame) if rules.weighted else half_span(frame) / TARGET_STEPS
+    step = half_span(frame) / rules.target_unit / (1.0 if rules.weighted else TARGET_STEPS)
     return gain * step * step * 4.0
 
 

@@ -27,7 +27,8 @@ class Rules(NamedTuple):
     max_depth: int
     min_split: int
     min_leaf: int
-    min_gain: float  # impurity decrease times node weight
+    min_gain: float  # in the units of fixed_point.raw_gain
+    target_unit: float  # a power of two near the range of all targets; 1 for classes
     weight_scale: float  # a power of two: see fixed_point.weight_scale
 
 
@@ -68,6 +69,7 @@ NODE = record(
     parent="i8",  # the split that made it
     branch="i8",  # 0 for left, 1 for right
     slot="i8",  # where its histogram lies
+    legal_only="i8",  # 1 once a cut that straddles `min_leaf` has come to nothing
     priority="f8",  # the smallest gain on the path to it
     **_EXTENT_FIELDS,
 )
@@ -78,7 +80,7 @@ PIECE = record(node="i8", start="i8", stop="i8", part="i8")
 # A node's best cut between bins. Its two *windows* are the occupied bins beside the cut.
 CUT = record(
     feature="i8",
-    gain="f8",
+    gain="f8",  # negative while the cut leaves one side too few entries
     missing="i8",
     left_size="i8",
     low_bin="i8",

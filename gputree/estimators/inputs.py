@@ -21,21 +21,38 @@ def check_table(model: Any, X: Any, fitting: bool) -> Array:
             model.n_features_in_ = X.shape[1]
         if X.shape[1] == model.n_features_in_ and len(X) <= MAX_ROWS:
             return X
-    if is_on_gpu(X):
-        table = X = cuda_runtime().as_cupy(X)
-        if table.ndim != 2 or not table.size or table.dtype.kind not in "biuf":
-            raise ValueError(f"X must be a 2D array of real numbers. Got {X.dtype} {X.shape}.")
+    if hasattr(X, "columns"):  # wrong names explain more than the wrong types that they bring
+        validate_data(model, X, reset=fitting, skip_check_array=True)
+        table = _frame_as_matrix(model, X)
     else:
-        if hasattr(X, "columns"):  # wrong names explain more than the wrong types they bring
-            validate_data(model, X, reset=fitting, skip_check_array=True)
-        table = check_array(
-            X, dtype="numeric", ensure_all_finite=False, estimator=model, input_name="X"
-        )
-    if not hasattr(X, "columns"):
+        table = _gpu_matrix(X) if is_on_gpu(X) else _host_matrix(model, X)
         validate_data(model, table, reset=fitting, skip_check_array=True)
     if len(table) > MAX_ROWS:
         raise ValueError(f"X has {len(table):,} rows, and the limit is {MAX_ROWS:,}.")
     return _as_floats(table)
+
+
+def _gpu_matrix(X: Any) -> Array:
+    table = cuda_runtime().as_cupy(X)
+    if table.ndim != 2 or not table.size or table.dtype.kind not in "biuf":
+        raise ValueError(f"X must be a 2D array of real numbers. Got {table.dtype} {table.shape}.")
+    return table
+
+
+def _host_matrix(model: Any, X: Any) -> np.ndarray:
+    return check_array(X, dtype="numeric", ensure_all_finite=False, estimator=model, input_name="X")
+
+
+def _frame_as_matrix(model: Any, frame: Any) -> np.ndarray:
+    try:
+        return _host_matrix(model, frame)
+    except (TypeError, ValueError):
+        for name in frame.columns if len(frame) else ():  # to say which is at fault
+            try:
+                _as_floats(_host_matrix(model, frame[[name]]))
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"Column {name!r} of X must hold numbers: {error}") from None
+        raise
 
 
 def _as_floats(table: Array) -> Array:
@@ -65,6 +82,8 @@ def _as_column(values: Any, name: str, n_rows: int) -> Array:
         )
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
+    if column.dtype.kind in "mM":
+        _refuse_first(np.isnat(column), column, name, "It must not have missing values.")
     return column
 
 
@@ -126,7 +145,10 @@ def _number_by_counting(labels: Array, low: int, high: int) -> tuple[np.ndarray,
 
 def _number_objects(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values = labels.tolist()
-    distinct = np.fromiter(set(values), object)
+    try:
+        distinct = np.fromiter(set(values), object)
+    except TypeError as error:
+        raise ValueError(f"Unknown label type: y must hold one label per row ({error}).") from None
     if _is_absent(distinct).any():
         _refuse_first(_is_absent(labels), labels, "y", "Every row needs a label.")
     if not all(isinstance(label, str) for label in distinct):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gputree.engine.fixed_point import weight_scale
-from gputree.engine.records import MAX_ROWS, Rules
+from gputree.engine.fixed_point import target_unit, weight_scale
+from gputree.engine.records import MAX_ROWS, Entries, Rules
 from gputree.grow import Growth
 
 MIN_BINS, MAX_BINS = 4, 4095
@@ -87,33 +87,31 @@ def _row_count(setting: Any, n_rows: int) -> int:
     )
 
 
-def rules_for(
-    model: Any, shape: tuple[int, int], n_entries: int, n_classes: int, weighted: bool
-) -> Rules:
-    n_rows, n_features = shape
+def settings_for(
+    model: Any, shape: tuple[int, int], entries: Entries, n_classes: int, weighted: bool
+) -> tuple[Rules, Growth]:
+    (n_rows, n_features), n_entries = shape, len(entries.rows)
+    low, high = 0.0, n_classes - 1.0
+    if not n_classes:
+        low, high = float(entries.targets.min()), float(entries.targets.max())
     min_leaf = _row_count(model.min_samples_leaf, n_rows)
-    max_depth = min(model.max_depth or MAX_ROWS, (model.max_leaf_nodes or MAX_ROWS) - 1, MAX_ROWS)
-    return Rules(
+    max_leaves = model.max_leaf_nodes and min(int(model.max_leaf_nodes), MAX_ROWS)
+    rules = Rules(
         criterion=model._criteria[model.criterion],
         n_classes=n_classes,
         weighted=int(weighted),
         n_features=n_features,
         max_features=min(n_features, features_per_node(model.max_features, n_features)),
-        max_depth=int(max_depth),
+        max_depth=int(min(model.max_depth or MAX_ROWS, (max_leaves or MAX_ROWS) - 1)),
         min_split=max(_row_count(model.min_samples_split, n_rows), 2 * min_leaf),
         min_leaf=min_leaf,
         min_gain=0.0,
+        target_unit=1.0 if n_classes else target_unit(low, high),
         weight_scale=weight_scale(n_entries),
     )
-
-
-def growth_for(
-    model: Any, rules: Rules, n_entries: int, extent: tuple[float, float, float]
-) -> Growth:
     seed = 0
-    if rules.max_features < rules.n_features:  # nothing else is random
+    if rules.max_features < n_features:  # nothing else is random
         seed = int(check_random_state(model.random_state).randint(2**63, dtype=np.int64))
-    max_leaves = model.max_leaf_nodes and min(int(model.max_leaf_nodes), MAX_ROWS)
-    return Growth(
-        n_entries, extent, seed, int(model.max_bins), max_leaves, float(model.min_impurity_decrease)
-    )
+    extent = low, high, float(entries.weights.max())
+    least_decrease = float(model.min_impurity_decrease)
+    return rules, Growth(n_entries, extent, seed, int(model.max_bins), max_leaves, least_decrease)

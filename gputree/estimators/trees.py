@@ -66,13 +66,8 @@ class _DecisionTree(BaseEstimator):
     def _grow(self, X: Array, targets: Array, weights: Array | None, n_classes: int) -> None:
         def prepare(xp: ModuleType) -> tuple[Entries, Rules, Growth]:
             entries = inputs.make_entries(targets, weights, xp)
-            count = len(entries.rows)
-            rules = parameters.rules_for(self, X.shape, count, n_classes, weights is not None)
-            low, high = (
-                (0, n_classes - 1) if n_classes else (entries.targets.min(), entries.targets.max())
-            )
-            extent = float(low), float(high), float(entries.weights.max())
-            return entries, rules, parameters.growth_for(self, rules, count, extent)
+            weighted = weights is not None
+            return entries, *parameters.settings_for(self, X.shape, entries, n_classes, weighted)
 
         self.tree_, self.device_ = fit_tree(X, prepare, self.device, self.n_jobs)
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backend import Backend
-from gputree.engine.criteria import ROUNDING_MARGIN
 from gputree.engine.draws import hashed
 from gputree.engine.leaves import WEIGHT
 from gputree.engine.records import EXTENT, NODE, NONE, Rules, join_records
@@ -22,6 +21,8 @@ EXACT_NODE_ROWS = 1024  # and so is a node up to this size, or more among many c
 ZOOM_RATIO = 16  # a child left with this fraction of its split feature's bins is binned again
 REFRAME_RATIO = 256  # and one left with this fraction of its frame gets its own
 
+_GAIN_TOLERANCE = 1e-6  # a gain equal to the limit passes, though its targets were rounded
+
 
 class Growth(NamedTuple):
     """What the grower needs beyond the rules."""
@@ -37,7 +38,7 @@ class Growth(NamedTuple):
 def grow_tree(backend: Backend, rules: Rules, growth: Growth) -> Tree:
     ledger = Ledger(_least_gain(backend, rules, growth), growth.max_leaves)
     root = np.array(
-        [(0, growth.n_entries, 0, growth.seed, NONE, 0, NONE, np.inf, *growth.extent)], NODE
+        [(0, growth.n_entries, 0, growth.seed, NONE, 0, NONE, 0, np.inf, *growth.extent)], NODE
     )
     small = root
     if not may_split(rules, growth.n_entries, 0, *growth.extent[:2]):
@@ -56,7 +57,8 @@ def _least_gain(backend: Backend, rules: Rules, growth: Growth) -> float:
         return 0.0
     summary = backend.summarize_leaves(np.array([0, growth.n_entries]))[0]
     weight = summary.sum() if rules.n_classes else summary[WEIGHT]
-    return float(weight) * growth.min_impurity_decrease * (1 - ROUNDING_MARGIN)
+    decrease = growth.min_impurity_decrease / rules.target_unit / rules.target_unit
+    return float(weight) * decrease * (1 - _GAIN_TOLERANCE)
 
 
 class _LargeNodes:
@@ -83,21 +85,23 @@ class _LargeNodes:
         return nodes[wanted]
 
     def _split(self, nodes: np.ndarray) -> np.ndarray:
-        """Split a batch. Returns the children that are still large."""
+        """Split a batch. Returns the large nodes that it leaves open."""
         cuts = self._find_cuts(nodes)
         found = cuts["feature"] != NONE
         nodes, cuts = self._keep(nodes, found), cuts[found]
         if not len(nodes):
             return nodes
         refined = refine(self.backend, nodes, cuts)
+        again = nodes[cuts["gain"] < 0]  # the bin that a cut stood in for had no legal cut
+        again["legal_only"], again["slot"] = 1, NONE
         worthwhile = cuts["gain"] >= self.ledger.min_gain
         nodes, cuts = self._keep(nodes, worthwhile), cuts[worthwhile]
         if not len(nodes):
-            return nodes
+            return again
         if not worthwhile.all():
             refined = refined.only(worthwhile)
         extents = partition(self.backend, nodes, cuts, refined.pieces)
-        return self._open_children(nodes, cuts, refined, extents)
+        return join_records([self._open_children(nodes, cuts, refined, extents), again], NODE)
 
     def _find_cuts(self, nodes: np.ndarray) -> np.ndarray:
         self.histograms.ensure(nodes)
@@ -143,7 +147,7 @@ def _children_of(nodes: np.ndarray, cuts: np.ndarray, split_numbers: np.ndarray)
     children["branch"] = (0, 1)
     children["seed"] = hashed(children["seed"], children["branch"])
     children["parent"] = split_numbers[:, None]
-    children["slot"] = NONE
+    children["slot"], children["legal_only"] = NONE, 0
     children["priority"] = np.minimum(nodes["priority"], cuts["gain"])[:, None]
     return children
 

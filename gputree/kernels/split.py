@@ -52,7 +52,7 @@ def _scan(rules: Rules, histograms: Array, nodes: Array, choices: Array) -> None
     index, draw = divmod(block_number(), rules.n_features)
     node = nodes[index]
     bins = histograms[node.slot, drawn_feature(rules, node.seed, draw)]
-    best = block_best(rules, scan_bins(rules, bins, draw, thread, n_threads, no_choice()))
+    best = block_best(rules, scan_bins(rules, node, bins, draw, thread, n_threads, no_choice()))
     if thread == 0:
         choice = choices[index, draw]
         choice.gain, choice.gap, choice.code = best
