@@ -91,7 +91,7 @@ def _fit_on_gpu(X: Array, prepare: Prepare) -> Tree:
 
     try:
         return grow(*prepare(cupy))
-    except cupy.cuda.memory.OutOfMemoryError as error:
+    except MemoryError as error:  # CuPy's sorts raise the plain kind
         reason = str(error)
     # Raised out here, so that no traceback keeps the failed fit's arrays alive.
     raise CudaMemoryError(

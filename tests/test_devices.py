@@ -56,6 +56,11 @@ def test_another_librarys_gpu_array_stays_on_the_gpu(cupy):
     assert DecisionTreeClassifier(device="cuda").fit(X, [3, 4]).predict(X).get().tolist() == [3, 4]
 
 
+def test_subnormal_weights_on_the_gpu_are_not_zero(cupy):
+    weights = cupy.asarray(np.float32([1, 1e-42]))
+    assert DecisionTreeClassifier().fit([[0], [1]], [0, 1], weights).get_n_leaves() == 2
+
+
 def test_bad_gpu_targets_are_named(cupy):
     with pytest.raises(ValueError, match="y contains NaN at row 1"):
         DecisionTreeClassifier().fit(cupy.asarray(np.eye(2)), cupy.asarray(np.array([0, np.nan])))

@@ -40,7 +40,7 @@ def reports(tmp_path_factory):
                 "regression", 2000, max_depth=4, max_bins=max_bins, device="cuda"
             )
             X[:700], y[:700] = 99, y[:700] + 99  # equal rows, which zooming tries to part
-            model.fit(X, y).predict(cupy.asarray(X[:9]))
+            model.fit(X, cupy.asarray(y.astype("float32"))).predict(cupy.asarray(X[:9]))
     folder = tmp_path_factory.mktemp("kernels")
     ours = {key: shapes for key, shapes in signatures.items() if key[0].startswith("gputree")}
     (folder / "launches").write_bytes(pickle.dumps(ours))

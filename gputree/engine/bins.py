@@ -109,6 +109,9 @@ def write_edges(sample: Array, capacity: int, edges: Array) -> None:
         if start < len(sample):
             start = _bin_end(sample, start, capacity)
             edges[index] = sample[start - 1]
+            # Unsampled values stay out of a frequent value's bin, or refining would sort it all.
+            if start + capacity < len(sample) and sample[start] == sample[start + capacity]:
+                edges[index] = math.nextafter(sample[start], -math.inf)
         else:
             edges[index] = math.inf
 

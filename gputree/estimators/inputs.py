@@ -96,6 +96,10 @@ def _refuse_first(is_bad: Array, column: Array, name: str, requirement: str) -> 
 
 
 def _as_finite(column: Array, name: str) -> Array:
+    if is_on_gpu(column) and column.dtype == np.float32:
+        from gputree.kernels.widen import widen
+
+        column = widen(column)
     try:
         numbers = column.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:

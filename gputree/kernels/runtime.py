@@ -89,7 +89,10 @@ def upload(array: np.ndarray) -> Buffer:
 
 def upload_table(X: Any) -> Table:
     """A float32 or float64 matrix as a kernel argument. One that is on the GPU is not copied."""
-    X = cupy.asarray(X)
+    if isinstance(X, np.ndarray):  # `cupy.asarray` would pin, and keep, a second copy on the host
+        host = X if X.flags.f_contiguous else np.ascontiguousarray(X)
+        X = cupy.empty(X.shape, X.dtype, order="C" if host.flags.c_contiguous else "F")
+        X.set(host)
     if not (steps := steps_of(X)):
         return upload_table(X.copy())
     row_step, column_step, reach = steps

@@ -103,6 +103,16 @@ class ndarray:
     def get(self):
         return self.memory.copy()
 
+    def set(self, host):
+        assert (host.shape, host.dtype) == (self.shape, self.dtype)
+        self.memory[...] = host
+
+    def astype(self, dtype, copy=True):
+        memory = self.memory
+        if memory.dtype == np.float32:  # CuPy compiles with flush-to-zero
+            memory = np.where(np.abs(memory) < np.finfo(np.float32).tiny, 0, memory)
+        return _wrap(memory.astype(dtype, copy=copy), self.memory)
+
     def __iadd__(self, other):
         self.memory += _unwrap(other)
         return self
@@ -113,15 +123,15 @@ for name in ["shape", "dtype", "ndim", "size", "itemsize", "strides", "flags", "
 for name in ["__len__", "__bool__", "__int__", "__float__"]:
     setattr(ndarray, name, lambda self, name=name: getattr(self.memory, name)())
 for name in [
-    *("astype", "copy", "reshape", "sort", "min", "max", "any", "all", "argmax"),
+    *("copy", "reshape", "sort", "min", "max", "any", "all", "argmax"),
     *("__getitem__", "__invert__", "__sub__", "__lt__", "__gt__", "__ne__"),
 ]:
     setattr(ndarray, name, _on_device(getattr(np.ndarray, name)))
 
 
-def _empty(shape, dtype):
-    array = np.empty(shape, dtype)
-    array.reshape(-1).view(np.uint8)[:] = 0xA5
+def _empty(shape, dtype, order="C"):
+    array = np.empty(shape, dtype, order)
+    array.ravel("K").view(np.uint8)[:] = 0xA5
     return array
 
 

@@ -48,3 +48,9 @@ def test_bins_are_even_whatever_the_distribution():
 def test_a_frequent_value_leaves_the_other_bins_to_the_rest():
     codes = codes_of(np.concatenate([np.arange(-100.0, 0), np.zeros(20_000), [np.nan]]), 101)
     assert_array_equal(codes, [*range(100), *[100] * 20_000, 101])
+
+
+def test_a_frequent_value_shares_its_bin_with_no_unsampled_value():
+    column = np.minimum(np.random.default_rng(0).standard_normal(300_000), -1)
+    codes = codes_of(column, 255)
+    assert_array_equal(codes == codes[column.argmax()], column == -1)
