@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Compiled code allocates nothing, so it needs no reference counts (`_nrt`). They would cost an
 # atomic operation for each array passed to each call. `fastmath` stays off: it changes results.
-_FLAGS = {"_nrt": False, "error_model": "numpy"}
+_FLAGS = {"_nrt": False, "no_rewrites": True, "error_model": "numpy"}
 
 
 def inlined(function: Function) -> Function:

@@ -7,6 +7,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gputree.jit import inlined
+from gputree.table import Table, cell_of
+
 LOOKAHEAD = 24  # entries between asking for a row and reading it
 
 
@@ -17,7 +20,7 @@ def _address(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
 
 @intrinsic
 def prefetch(_typing: Any, array: Any, _cell: Any) -> Any:
-    """Start loading `array.flat[cell]` into the cache."""
+    """Start loading `array.flat[cell]` into the cache. A cell past the end does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
         word = ir.IntType(32)
@@ -46,3 +49,16 @@ def add_pair(_typing: Any, array: Any, _cell: Any, _first: Any, _second: Any) ->
         builder.store(builder.add(builder.load(address, align=8), amounts), address, align=8)
 
     return types.void(array, types.intp, types.int64, types.int64), emit
+
+
+@inlined
+def prefetch_cell(table: Table, cell: int) -> None:
+    if table.is_double:
+        prefetch(table.doubles, cell)
+    else:
+        prefetch(table.singles, cell)
+
+
+@inlined
+def prefetch_value(table: Table, row: int, feature: int) -> None:
+    prefetch_cell(table, cell_of(table, row, feature))

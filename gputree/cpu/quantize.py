@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from gputree.cpu.intrinsics import LOOKAHEAD, prefetch
+from gputree.cpu.intrinsics import LOOKAHEAD, prefetch, prefetch_value
 from gputree.cpu.state import State
 from gputree.cpu.workers import spans_by, spans_of
 from gputree.engine import bins
 from gputree.engine.arithmetic import at, choose
 from gputree.engine.records import Array
 from gputree.jit import compiled, inlined
-from gputree.table import Table, cell_of, value_at
+from gputree.table import Table, value_at
 
 TASK_CELLS = 1 << 20
 _GUIDE_CELLS = 2048
@@ -151,14 +151,6 @@ def _pivots_to_edges(pivots: Array) -> None:
     for job in range(len(pivots)):
         for index in range(pivots.shape[1]):
             pivots[job, index] = bins.zoom_edge(pivots[job], index)
-
-
-@inlined
-def prefetch_value(table: Table, row: int, feature: int) -> None:
-    if table.is_double:
-        prefetch(table.doubles, cell_of(table, row, feature))
-    else:
-        prefetch(table.singles, cell_of(table, row, feature))
 
 
 @compiled

@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from gputree.cpu.intrinsics import LOOKAHEAD, prefetch
-from gputree.cpu.quantize import prefetch_value
+from gputree.cpu.intrinsics import LOOKAHEAD, prefetch, prefetch_value
 from gputree.cpu.state import State
 from gputree.cpu.workers import spans_by, spans_of
 from gputree.engine.arithmetic import at

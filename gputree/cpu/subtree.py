@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from gputree.cpu.intrinsics import prefetch_value
 from gputree.cpu.partition import copy_entries
-from gputree.cpu.quantize import prefetch_value
 from gputree.cpu.state import State
 from gputree.engine import subtree
 from gputree.engine.arithmetic import LAST_INTEGER, at, ordered_bits
@@ -45,7 +45,7 @@ def grow_subtrees(
             np.empty(STACK_DEPTH, NODE),
             total,
             class_index,
-            np.empty(rules.n_features, np.int32),
+            np.empty(rules.n_features, np.int64),
             np.empty(capacities[span].sum(), SPLIT),
         )
         count = _grow(

@@ -76,18 +76,18 @@ class _DecisionTree(BaseEstimator):
             check_is_fitted(self, "tree_")
         return self.tree_
 
-    def _look_up(self, X: Any, by_node: np.ndarray | None) -> Array:
+    def _look_up(self, X: Any, *maps: np.ndarray) -> Array:
         tree = self._fitted_tree()
         X = inputs.check_table(self, X, fitting=False)
         if not is_on_gpu(X):
-            return cpu_predict.look_up(tree, X, by_node, self.n_jobs)
+            return cpu_predict.look_up(tree, X, maps, self.n_jobs)
         from gputree.kernels import predict as cuda_predict
 
-        return cuda_predict.look_up(tree, X, by_node)
+        return cuda_predict.look_up(tree, X, maps)
 
     def apply(self, X: Any) -> Array:
         """The number of each row's leaf."""
-        return self._look_up(X, None)
+        return self._look_up(X)
 
     def get_depth(self) -> int:
         return self._fitted_tree().max_depth
@@ -144,10 +144,7 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
 
     def predict(self, X: Any) -> Array:
         """Each row's most probable class. On a tie, the first."""
-        numbers = self._look_up(X, self._fitted_tree().best_class)
-        if is_on_gpu(numbers) and self.classes_.dtype.kind in "biuf":
-            return array_module(numbers).asarray(self.classes_)[numbers]
-        return self.classes_.take(to_host(numbers))  # a GPU array cannot hold strings
+        return self._look_up(X, self._fitted_tree().best_class, self.classes_)
 
     def predict_proba(self, X: Any) -> Array:
         """The classes' shares of the training weight in each row's leaf."""

@@ -1,5 +1,7 @@
 """From a list of splits to a `Tree`, numbered depth first whatever order they were found in."""
 
+from typing import Any
+
 import numpy as np
 
 from gputree.backend import Backend
@@ -66,7 +68,7 @@ def _fill_statistics(rules: Rules, summaries: np.ndarray, nodes: Nodes) -> None:
     weights, values, impurities = nodes.weights, nodes.values, nodes.impurities
     leaf = len(summaries)
     for node in range(len(weights) - 1, -1, -1):
-        left, right = node + 1, nodes.routes[node].right
+        left, right = node + 1, np.int64(nodes.routes[node].right)
         if right == LEAF:
             leaf -= 1
             if rules.n_classes:
@@ -89,7 +91,7 @@ def _fill_statistics(rules: Rules, summaries: np.ndarray, nodes: Nodes) -> None:
 
 
 @inlined
-def _normalize(rules: Rules, nodes: Nodes, node: int) -> None:
+def _normalize(rules: Rules, nodes: Nodes, node: Any) -> None:
     """Turn a node's weight in each class into its weight, class shares and impurity."""
     shares = nodes.values[node]
     weight = impurity = 0.0
@@ -105,7 +107,7 @@ def _normalize(rules: Rules, nodes: Nodes, node: int) -> None:
 
 
 @inlined
-def _merge_moments(nodes: Nodes, node: int, left: int, right: int) -> None:
+def _merge_moments(nodes: Nodes, node: int, left: int, right: Any) -> None:
     weights, means, variances = nodes.weights, nodes.values, nodes.impurities
     weights[node] = weights[left] + weights[right]
     on_left, on_right = weights[left] / weights[node], weights[right] / weights[node]

@@ -10,12 +10,17 @@ from gputree.table import Table
 from gputree.tree import Tree
 
 
-def look_up(tree: Tree, X: Array, by_node: np.ndarray | None) -> Array:
-    """`by_node` at each row's leaf or, without it, the leaf's number."""
-    leaves = cupy.empty(len(X), np.int64)
+def look_up(tree: Tree, X: Array, maps: tuple[np.ndarray, ...]) -> Array:
+    """Each row's leaf number, used as an index into each of `maps` in turn."""
+    found = cupy.empty(len(X), np.int64)
     routes, missing_left = upload(tree.nodes.routes), upload(tree.nodes.missing_left)
-    _descend.for_each(len(X), upload_table(X), routes, missing_left, leaves)
-    return leaves if by_node is None else cupy.asarray(by_node)[leaves]
+    _descend.for_each(len(X), upload_table(X), routes, missing_left, found)
+    for mapping in maps:
+        if mapping.dtype.kind in "biuf":
+            found = cupy.asarray(mapping)[found]
+        else:  # a GPU array cannot hold strings
+            found = mapping[found.get()]
+    return found
 
 
 @kernel

@@ -64,7 +64,7 @@ def _grow_batch(
         order=Buffer(n_entries, np.int32),
         goes_left=Buffer(n_entries, np.uint8),
         stacks=Buffer((n_jobs, STACK_DEPTH), NODE),
-        uses=Buffer((n_jobs, rules.n_features), np.int32),
+        uses=Buffer((n_jobs, rules.n_features), np.int64),
         sums=Buffer((n_jobs, threads + 2, rules.n_classes + 2), np.int64),
     )
     capacities, batch = subtree.most_splits(rules, roots), upload(roots)
