@@ -28,6 +28,11 @@ def main(arguments=None):
     for_speed.add_argument("--rows", type=int, default=1_000_000, help="of the generated table")
     for_speed.add_argument("--features", type=int, default=28)
     for_speed.add_argument("--classes", type=int, default=2, help="0: regression")
+    for_accuracy = parser.add_argument_group("accuracy")
+    for_accuracy.add_argument("--splits", type=int, default=5)
+    for_accuracy.add_argument(
+        "--settings", nargs="+", choices=accuracy.SETTINGS, default=list(accuracy.SETTINGS)
+    )
     options = parser.parse_args(arguments)
     usual = list(data.REAL)[:4] if options.section == "accuracy" else ["generated"]
     options.data = options.data or usual

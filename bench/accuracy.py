@@ -1,4 +1,4 @@
-"""Held-out error beside scikit-learn's exact search, over the same five splits."""
+"""Held-out error beside scikit-learn's exact search, over the same random splits."""
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -6,13 +6,12 @@ from joblib import Parallel, delayed
 from bench import data, peers
 
 SETTINGS = {"depth 8": {"max_depth": 8}, "leaf 20": {"min_samples_leaf": 20}, "unlimited": {}}
-_N_SPLITS = 5
 _N_SEEDS = 3
 
 
-def _mean_error(table, library, device, settings):
+def _mean_error(table, n_splits, library, device, settings):
     errors = []
-    for seed in range(_N_SPLITS):
+    for seed in range(n_splits):
         train, test = data.split(table, seed)
         model = peers.make_model(library, table.is_classification, None, device)
         predicted = model.set_params(**settings).fit(train.X, train.y).predict(test.X)
@@ -28,11 +27,12 @@ def run(options):
     )
     for name in options.data:
         table = data.REAL[name]()
-        for label, settings in SETTINGS.items():
-            ours = _mean_error(table, "gputree", options.device, settings)
+        for label in options.settings:
+            settings = SETTINGS[label]
+            ours = _mean_error(table, options.splits, "gputree", options.device, settings)
             theirs = Parallel(n_jobs=-1, prefer="threads")(
                 delayed(_mean_error)(
-                    table, "scikit-learn", "cpu", {**settings, "random_state": seed}
+                    table, options.splits, "scikit-learn", "cpu", {**settings, "random_state": seed}
                 )
                 for seed in range(_N_SEEDS)
             )
