@@ -100,8 +100,7 @@ def test_scarce_memory_changes_nothing(device, case, thresholds, tune):
     [(70, 2, 255), (19, 0, 255), (12, 60, 255), (13, 3, 700)],
     ids=["wide", "regression tiles", "no shared memory", "two-byte codes"],
 )
-def test_every_layout_of_histograms_gives_the_same_tree(n_features, n_classes, max_bins, tune):
-    tune("grow.grower", EXACT_NODE_ROWS=600)
+def test_every_layout_of_histograms_gives_the_same_tree(n_features, n_classes, max_bins):
     X, y = generated_table(900, n_features, n_classes)
     model = make_case(
         "two classes" if n_classes else "regression", 2, max_depth=2, max_bins=max_bins

@@ -15,7 +15,8 @@ from gputree.grow.ledger import Ledger
 from gputree.grow.splitting import Refined, partition, pieces_for, refine
 from gputree.tree import Tree
 
-# These four shape the tree, so they are the same on every device.
+# These four shape the tree, so they are the same on every device. No node that is searched exactly
+# may exceed subtree.MAX_SUBTREE_ROWS.
 EXACT_TABLE_ROWS = 5000  # a table up to this size is searched exactly throughout
 EXACT_NODE_ROWS = 1024  # and so is a node up to this size, or more among many classes
 ZOOM_RATIO = 16  # a child left with this fraction of its split feature's bins is binned again
