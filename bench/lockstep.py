@@ -6,13 +6,13 @@ from unittest import mock
 
 import numpy as np
 
-from gputree import devices
+from gputree import training
 from gputree.cpu.backend import CpuBackend
-from gputree.engine.records import Entries
+from gputree.engine.records import CATEGORY, COUNT, SQUARES, Entries
 
 STAGES = (
-    *("quantize", "zoom", "build_histograms", "find_cuts", "mark", "refine", "partition"),
-    *("grow_subtrees", "summarize_leaves"),
+    *("quantize", "zoom", "build_histograms", "find_cuts", "read_histograms", "tally"),
+    *("mark", "refine", "partition", "grow_subtrees", "summarize_leaves"),
 )
 _TREE_ARRAYS = (
     *("feature", "threshold", "missing_go_to_left", "n_node_samples"),
@@ -37,6 +37,14 @@ def assert_same_tree(expected, actual):
             found.append((rank, f"node {node} differs in {name}: {ours[node]!r}, {theirs[node]!r}"))
     assert not found, min(found)[1]
     assert expected.node_count == actual.node_count
+    _assert_same("subsets", tuple(expected.subsets), tuple(actual.subsets))
+
+
+def _in_order(tallies):
+    """Each tally's meaningful columns, by category."""
+    columns = np.r_[CATEGORY, SQUARES, COUNT : tallies.rows.shape[1]]
+    parts = (tallies.rows[start:stop, columns] for start, stop in tallies.spans.reshape(-1, 2))
+    return tuple(part[part[:, 0].argsort()] for part in parts)
 
 
 def _assert_same(what, expected, actual):
@@ -61,19 +69,25 @@ class Lockstep:
     def __getattr__(self, name):
         return self._checked if name == self._stage else getattr(self._cpu, name)
 
+    def mark(self, *arguments):
+        self._marked = arguments
+        return (self._checked if self._stage == "mark" else self._cpu.mark)(*arguments)
+
     def _mirror(self):
         """A GPU backend in the CPU's state, and its entries."""
         from gputree.kernels.backend import CudaBackend
-        from gputree.kernels.runtime import Buffer, cupy, upload
+        from gputree.kernels.quantize import words_of
+        from gputree.kernels.runtime import cupy, upload
 
         cpu = self._cpu
         entries = Entries(*map(cupy.asarray, cpu.entries))
-        gpu = CudaBackend(cpu.X, entries, cpu.rules)
+        gpu = CudaBackend(cpu.X, 1)
+        gpu.start(entries, cpu.rules)
         if hasattr(cpu, "codes"):
             gpu.codes, gpu.marks, gpu.histograms = map(
                 upload, (cpu.codes, cpu.marks, cpu.histograms)
             )
-            gpu.words = Buffer(cpu.codes.view(np.int64).shape, np.int64, gpu.codes.bytes)
+            gpu.words = words_of(gpu.codes)
         return gpu, entries
 
     def _checked(self, *arguments):
@@ -81,10 +95,12 @@ class Lockstep:
         self._calls[stage] += 1
         what = f"{stage}, call {self._calls[stage]}"
         if stage == "refine":  # it reads what the same device's `mark` left
-            gpu.mark(*arguments[1:3])
+            gpu.mark(*self._marked)
         actual = getattr(gpu, stage)(*copy.deepcopy(arguments))
         expected = getattr(cpu, stage)(*arguments)
-        if expected is not None:
+        if stage == "tally":
+            _assert_same(what, _in_order(expected), _in_order(actual))
+        elif expected is not None:
             _assert_same(what, expected, actual)
         _assert_same(f"{what}, entries", cpu.entries, tuple(array.get() for array in entries))
         if stage in ("quantize", "zoom"):
@@ -101,6 +117,6 @@ class Lockstep:
 def check_stage(stage, model, *data):
     """Fit `model` on the CPU, checking `stage` on the way. Returns how often that ran."""
     calls = Counter()
-    with mock.patch.object(devices, "CpuBackend", lambda *made: Lockstep(stage, calls, *made)):
+    with mock.patch.object(training, "CpuBackend", lambda *made: Lockstep(stage, calls, *made)):
         model.set_params(device="cpu").fit(*data)
     return calls[stage]

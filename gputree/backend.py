@@ -8,12 +8,22 @@ from typing import Protocol
 
 import numpy as np
 
+from gputree.engine.records import Entries, Rules
+from gputree.engine.subsets import Tallies
+
 
 class Backend(Protocol):
     histogram_bytes: int  # how much memory the histograms of open nodes may take
+    is_exact: bool  # whether `grow_subtrees` takes a node of any size
+
+    def start(self, entries: Entries, rules: Rules) -> None:
+        """Begin a tree. It takes over `entries`, which are arrays of its own device."""
 
     def quantize(self, n_bins: int, n_slots: int) -> None:
-        """Give every value a bin code, and make room for `n_slots` histograms."""
+        """Give every value a bin code, and make room for `n_slots` histograms.
+
+        The trees of one backend all get the first one's bins.
+        """
 
     def zoom(self, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray) -> None:
         """Bin one feature of each node again, on that node's own values."""
@@ -22,12 +32,18 @@ class Backend(Protocol):
         """Fill each node's slot. Subtracting it from its parent's leaves its sibling's."""
 
     def find_cuts(self, nodes: np.ndarray) -> np.ndarray:
-        """Each node's best CUT between bins."""
+        """Each node's best CUT between bins, among the features that thresholds cut."""
+
+    def read_histograms(self, nodes: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """`histograms[node, feature]`, for some features."""
+
+    def tally(self, nodes: np.ndarray, features: np.ndarray) -> Tallies:
+        """Each node's sums by category, with a tally's rows in any order."""
 
     def part_rows(self, n_entries: int) -> int:
         """The largest piece that it wants when a batch has `n_entries` entries."""
 
-    def mark(self, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    def mark(self, pieces: np.ndarray, cuts: np.ndarray, sides: np.ndarray) -> np.ndarray:
         """Mark each entry by its node's cut. Returns a CENSUS per piece and window."""
 
     def refine(
@@ -51,3 +67,6 @@ class Backend(Protocol):
 
     def summarize_leaves(self, borders: np.ndarray) -> np.ndarray:
         """The summary of each run of entries `borders[i]` to `borders[i + 1]`."""
+
+    def host_entries(self) -> Entries:
+        """The entries, in their present order."""

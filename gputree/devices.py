@@ -1,25 +1,11 @@
-"""Where a job runs: the choice between the CPU and a GPU, and the errors when a GPU cannot."""
+"""Whether a GPU is usable, which arrays lie on one, and the errors when it cannot serve."""
 
 import functools
 import importlib
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
-
-from gputree.cpu.backend import CpuBackend
-from gputree.cpu.workers import Workers, thread_count
-from gputree.engine.records import Array, Entries, Rules
-from gputree.grow import Growth, grow_tree
-from gputree.tree import Tree
-
-# In a smaller host table, launches and copying cost more than the CPU's whole fit. This is an
-# estimate: it has not been measured on a GPU.
-AUTO_CELLS_PER_THREAD = 6_000_000
-
-# Makes a fit's entries with the given array module, and its settings.
-Prepare = Callable[[ModuleType], tuple[Entries, Rules, Growth]]
 
 
 class CudaUnavailableError(RuntimeError):
@@ -62,39 +48,5 @@ def to_host(array: Any) -> Any:
     return cuda_runtime().as_cupy(array).get() if is_on_gpu(array) else array
 
 
-def fit_tree(
-    X: Array,
-    prepare: Prepare,
-    device: str,
-    n_jobs: int | None,
-) -> tuple[Tree, str]:
-    """Grow a tree. Returns it, and the device that grew it."""
-    n_threads = thread_count(n_jobs)
-    suits_gpu = is_on_gpu(X) or X.size >= AUTO_CELLS_PER_THREAD * n_threads
-    if device == "cuda" or (device == "auto" and suits_gpu and not cuda_problem()):
-        try:
-            return _fit_on_gpu(X, prepare), "cuda"
-        except CudaMemoryError:
-            if device == "cuda":
-                raise
-    entries, rules, growth = prepare(np)
-    with Workers(n_threads) as workers:
-        return grow_tree(CpuBackend(to_host(X), entries, rules, workers), rules, growth), "cpu"
-
-
-def _fit_on_gpu(X: Array, prepare: Prepare) -> Tree:
-    cupy = cuda_runtime().cupy
-    from gputree.kernels.backend import CudaBackend
-
-    def grow(entries: Entries, rules: Rules, growth: Growth) -> Tree:
-        return grow_tree(CudaBackend(X, entries, rules), rules, growth)
-
-    try:
-        return grow(*prepare(cupy))
-    except MemoryError as error:  # CuPy's sorts raise the plain kind
-        reason = str(error)
-    # Raised out here, so that no traceback keeps the failed fit's arrays alive.
-    raise CudaMemoryError(
-        f"A table of {X.shape[0]:,} × {X.shape[1]:,} does not fit in the GPU's free memory "
-        f'({reason}). Free some, pass float32, or use device="cpu".'
-    )
+def move(array: Any, xp: ModuleType) -> Any:
+    return to_host(array) if xp is np else xp.asarray(array)

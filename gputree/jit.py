@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,6 +21,41 @@ _FLAGS = {"_nrt": False, "no_rewrites": True, "error_model": "numpy"}
 def inlined(function: Function) -> Function:
     """Let compiled code on either device call `function`."""
     return register_jitable(forceinline=True, **_FLAGS)(function)
+
+
+def _chosen_by_type(function: Function, choose: Callable[[Any], Callable[..., Any]]) -> Function:
+    """Compiled calls of `function` run whatever `choose` gives for the first argument's type."""
+    options = {"forceinline": True, **_FLAGS}
+    overload(function, jit_options=options, strict=False)(lambda *types: choose(types[0]))
+    return function
+
+
+def dispatched(others: dict[type, Callable[..., Any]]) -> Callable[[Function], Function]:
+    """As `inlined`, with other versions for some NamedTuple classes as the first argument."""
+    return lambda function: _chosen_by_type(
+        function, lambda first: others.get(first.instance_class, function)
+    )
+
+
+def _extension(function: Function, plain: Callable[..., Any]) -> Function:
+    def choose(first: Any) -> Callable[..., Any]:
+        extras = first[-1] if "extras" in getattr(first, "fields", ()) else first
+        return function if len(extras) else plain
+
+    return _chosen_by_type(function, choose)
+
+
+def extension(function: Function) -> Function:
+    """As `inlined`, but when the first argument or its `extras` is `()`, a call is just False.
+
+    So a plain fit neither runs nor compiles what only other settings need.
+    """
+    return _extension(function, lambda *_: False)
+
+
+def adjustment(function: Function) -> Function:
+    """An `extension` whose plain call returns its last argument."""
+    return _extension(function, lambda *arguments: arguments[-1])
 
 
 def compiled(function: Function) -> Function:

@@ -1,16 +1,36 @@
-"""The user's table as compiled code reads it: in place, whatever its layout and float width."""
+"""The user's table as compiled code reads it: in place, whatever its layout.
 
-from typing import NamedTuple
+On the host a table is a float matrix, a `Frame` or a CSR matrix. Compiled code sees those as a
+`Matrix`, `Columns` or `SparseRows`, and is compiled for each kind that it meets.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from gputree.engine.arithmetic import at
-from gputree.engine.records import Array, read_only
-from gputree.jit import inlined
+from gputree.engine.records import Array, read_only, record
+from gputree.jit import dispatched, inlined
+
+COLUMN_DTYPES = tuple(map(np.dtype, (np.float32, np.float64, np.int64, np.int32, np.uint8)))
+COLUMN = record(address="i8", step="i4", kind="i4")  # a step in bytes, an index in COLUMN_DTYPES
 
 
-class Table(NamedTuple):
-    """One type for every table, so that nothing is compiled twice. One array is a placeholder."""
+class Frame:
+    """Host columns of one length, each of one of the COLUMN_DTYPES."""
+
+    def __init__(self, columns: Sequence[np.ndarray]) -> None:
+        self.columns = [
+            c if c.flags.aligned and abs(c.strides[0]) < 2**31 else c.copy() for c in columns
+        ]
+        self.shape = len(columns[0]), len(columns)
+
+
+class Matrix(NamedTuple):
+    """One type for both float widths, so that less is compiled. One array is a placeholder."""
 
     singles: Array
     doubles: Array
@@ -18,6 +38,20 @@ class Table(NamedTuple):
     row_step: int
     column_step: int
 
+
+class Columns(NamedTuple):
+    layout: Array  # COLUMN records; whoever holds this must also hold the columns
+    is_double: int  # whether a value may need more bits than a float32 has
+
+
+class SparseRows(NamedTuple):
+    starts: Array
+    features: Array
+    values: Array
+    is_double: int
+
+
+Table: TypeAlias = Any  # one of the three above
 
 _NO_SINGLES, _NO_DOUBLES = read_only(np.zeros(1, np.float32)), read_only(np.zeros(1))
 
@@ -30,17 +64,36 @@ def steps_of(X: Array) -> tuple[int, int, int] | None:
     return row_step, column_step, (len(X) - 1) * row_step + (X.shape[1] - 1) * column_step + 1
 
 
-def table_of(
+def matrix_of(
     cells: Array, row_step: int, column_step: int, singles: Array, doubles: Array
-) -> Table:
+) -> Matrix:
     """`cells` take the place of the placeholder of their own width."""
     if cells.dtype.itemsize == 8:
-        return Table(singles, cells, 1, row_step, column_step)
-    return Table(cells, doubles, 0, row_step, column_step)
+        return Matrix(singles, cells, 1, row_step, column_step)
+    return Matrix(cells, doubles, 0, row_step, column_step)
 
 
-def as_table(X: np.ndarray) -> Table:
-    """View a float32 or float64 host matrix as a `Table`."""
+def columns_at(addresses: Sequence[int], columns: Sequence[Array]) -> Columns:
+    layout = [
+        (address, column.strides[0], COLUMN_DTYPES.index(column.dtype))
+        for address, column in zip(addresses, columns, strict=True)
+    ]
+    return Columns(np.array(layout, COLUMN), int(any(column.itemsize == 8 for column in columns)))
+
+
+def is_matrix(X: Any) -> bool:
+    return hasattr(X, "strides")
+
+
+def as_table(X: Any) -> Table:
+    """View a host table. The view of a `Frame` is good only while the frame lives."""
+    if isinstance(X, Frame):
+        return columns_at([column.ctypes.data for column in X.columns], X.columns)
+    if not is_matrix(X):
+        # The spare element keeps an empty matrix from making empty kernel arguments.
+        features, values = np.append(X.indices, np.int32(0)), np.append(X.data, np.float64(0))
+        starts = X.indptr.astype(np.int64)
+        return SparseRows(starts, features.astype(np.int32, copy=False), values, 1)
     if X.flags.c_contiguous and X.flags.aligned:  # the quick way, for predicting one row
         cells, row_step, column_step = X.reshape(-1), X.shape[1], 1
     elif X.flags.aligned and (steps := steps_of(X)):
@@ -49,15 +102,68 @@ def as_table(X: np.ndarray) -> Table:
     else:
         return as_table(X.copy())
     # Numba would compile once for writable arrays and once for the others.
-    return table_of(read_only(cells), row_step, column_step, _NO_SINGLES, _NO_DOUBLES)
+    return matrix_of(read_only(cells), row_step, column_step, _NO_SINGLES, _NO_DOUBLES)
+
+
+def take_columns(X: Any, rows: np.ndarray, features: slice) -> np.ndarray:
+    """Part of a host table, as a new `[feature, row]` float array."""
+    if isinstance(X, Frame):
+        return np.array([column[rows] for column in X.columns[features]], np.float64)
+    part = X[rows, features] if is_matrix(X) else X[rows][:, features].toarray()
+    return np.ascontiguousarray(part.T)
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    return Frame([column[rows] for column in X.columns]) if isinstance(X, Frame) else X[rows]
+
+
+@intrinsic
+def _load(_typing: Any, _address: Any, kind: Any) -> Any:
+    """The number of NumPy type `kind` at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+        pointer = context.get_data_type(signature.return_type).as_pointer()
+        return builder.load(builder.inttoptr(operands[0], pointer))
+
+    return kind.dtype(types.int64, kind), emit
 
 
 @inlined
-def cell_of(table: Table, row: int, feature: int) -> Array:
+def cell_of(table: Matrix, row: int, feature: int) -> Array:
     return at(row * table.row_step + feature * table.column_step)
 
 
 @inlined
+def address_of(table: Columns, row: int, feature: int) -> int:
+    column = table.layout[at(feature)]
+    return column.address + np.int64(row) * column.step
+
+
+def _value_in_columns(table: Columns, row: int, feature: int) -> float:
+    address, kind = address_of(table, row, feature), table.layout[at(feature)].kind
+    if kind == 0:
+        return np.float64(_load(address, np.float32)) + 0.0
+    if kind == 1:
+        return _load(address, np.float64) + 0.0
+    if kind == 2:
+        return np.float64(_load(address, np.int64))
+    return np.float64(_load(address, np.int32) if kind == 3 else _load(address, np.uint8))
+
+
+def _value_in_sparse_rows(table: SparseRows, row: int, feature: int) -> float:
+    low, high = table.starts[at(row)], table.starts[at(row + 1)]
+    while low < high:
+        middle = (low + high) >> 1
+        if table.features[at(middle)] == feature:
+            return table.values[at(middle)] + 0.0
+        if table.features[at(middle)] < feature:
+            low = middle + 1
+        else:
+            high = middle
+    return 0.0
+
+
+@dispatched({Columns: _value_in_columns, SparseRows: _value_in_sparse_rows})
 def value_at(table: Table, row: int, feature: int) -> float:
     cell = cell_of(table, row, feature)
     value = table.doubles[cell] if table.is_double else np.float64(table.singles[cell])

@@ -32,9 +32,8 @@ def test_pieces_cover_their_nodes_once():
 
 def codes_of(column, n_bins):
     entries = Entries(np.arange(len(column), dtype=np.int32), np.zeros(len(column)), np.ones(1))
-    backend = CpuBackend(
-        column[:, None], entries, Rules(0, 0, 0, 1, 1, 1, 2, 1, 0.0, 1.0, 1.0), Workers(1)
-    )
+    backend = CpuBackend(column[:, None], 1, Workers(1))
+    backend.start(entries, Rules(0, 0, 1, 0, 1, 1, 1, 2, 1, 0.0, 1.0, 1.0, 0, 0, ()))
     backend.quantize(n_bins, 1)
     return backend.codes[:, 0]
 

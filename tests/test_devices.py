@@ -67,7 +67,7 @@ def test_bad_gpu_targets_are_named(cupy):
 
 
 def test_auto_takes_the_gpu_for_large_tables_and_those_already_there(cupy, tune):
-    tune("devices", AUTO_CELLS_PER_THREAD=300)
+    tune("training", AUTO_CELLS_PER_THREAD=300)
     model, (X, y, _) = make_case("two classes", 100, n_jobs=2)
     assert model.fit(X, y).device_ == "cuda"
     assert model.fit(X[:99], y[:99]).device_ == "cpu"
@@ -84,7 +84,7 @@ def pool(cupy):
 
 
 def test_without_memory_cuda_says_so_and_auto_takes_the_cpu(pool, tune):
-    tune("devices", AUTO_CELLS_PER_THREAD=0)
+    tune("training", AUTO_CELLS_PER_THREAD=0)
     model, data = make_case("two classes", 500, max_depth=2, device="cuda")
     before = pool.used_bytes()
     pool.set_limit(size=before + 30_000)
@@ -115,7 +115,8 @@ def test_without_a_gpu_cuda_says_so_and_auto_takes_the_cpu(cupy, monkeypatch, tu
     def no_driver():
         raise cupy.cuda.runtime.CUDARuntimeError("cudaErrorInsufficientDriver")
 
-    tune("devices", AUTO_CELLS_PER_THREAD=0, cuda_problem=devices.cuda_problem.__wrapped__)
+    tune("devices", cuda_problem=devices.cuda_problem.__wrapped__)
+    tune("training", AUTO_CELLS_PER_THREAD=0, cuda_problem=devices.cuda_problem)
     monkeypatch.setattr(cupy.cuda.runtime, "getDeviceCount", no_driver)
     with pytest.raises(CudaUnavailableError, match=r"No usable NVIDIA GPU.*InsufficientDriver"):
         DecisionTreeClassifier(device="cuda").fit([[0], [1]], [0, 1])

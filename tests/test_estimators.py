@@ -52,12 +52,6 @@ def test_a_frame_of_mixed_types_keeps_its_precision():
     assert DecisionTreeClassifier().fit(X, [0, 1, 2]).predict(X).tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("column", [["a", "b"], pd.date_range("2024", periods=2), [1, pd.NA]])
-def test_a_column_that_is_not_numeric_is_named(column):
-    with pytest.raises(ValueError, match="Column 'odd' of X must hold numbers"):
-        DecisionTreeClassifier().fit(pd.DataFrame({"fine": [1, 2], "odd": column}), [0, 1])
-
-
 def test_a_failed_fit_leaves_the_model_as_it_was():
     model = DecisionTreeClassifier()
     with pytest.raises(ValueError, match="continuous"):

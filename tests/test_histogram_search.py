@@ -10,14 +10,13 @@ from bench.lockstep import assert_same_tree
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.grow.ledger import Ledger
 from tests import naive
-from tests.test_exact_search import assert_every_split_is_best
+from tests.test_exact_search import BEST_CASES, assert_every_split_is_best, unhindered_case
 
 
 @pytest.mark.usefixtures("histograms_early")
-@pytest.mark.parametrize("case", CASES)
-def test_with_a_bin_per_value_every_split_is_the_best(device, case):
-    unlimited = {"max_features": None, "max_leaf_nodes": None, "min_impurity_decrease": 0}
-    model, data = make_case(case, 200, device=device, max_depth=4, **unlimited)
+@pytest.mark.parametrize("case", BEST_CASES)
+def test_with_a_bin_per_value_every_split_is_the_best(real_device, case):
+    model, data = unhindered_case(case, 200, device=real_device, max_depth=4)
     assert_every_split_is_best(model.fit(*data), *data)
 
 
@@ -36,9 +35,13 @@ def test_each_node_describes_the_rows_that_reach_it(case):
         assert_allclose(
             tree.impurity[node], naive.impurity(y[rows], weights[rows], model.criterion), atol=1e-12
         )
-        targets = y[rows, None] == model.classes_ if hasattr(model, "classes_") else y[rows, None]
-        assert_allclose(tree.value[node, 0], np.average(targets, 0, weights[rows]), atol=1e-13)
-        if tree.children_left[node] != -1 and np.isfinite(threshold := tree.threshold[node]):
+        targets = y[rows].reshape(len(rows), -1, 1)
+        if hasattr(model, "classes_"):
+            targets = targets == np.arange(tree.max_n_classes)
+        if case != "monotonic":
+            assert_allclose(tree.value[node], np.average(targets, 0, weights[rows]), atol=1e-13)
+        threshold = tree.threshold[node]
+        if tree.children_left[node] != -1 and np.isfinite(threshold) and case != "random":
             values = X[rows, tree.feature[node]].astype(float)
             lower, upper = values[values <= threshold].max(), values[values > threshold].min()
             assert threshold == ((lower + upper) / 2 if upper < np.inf else lower)

@@ -38,7 +38,7 @@ import sys
 import gputree
 assert not {"cupy", "numba.cuda", "gputree.kernels"} & set(sys.modules)
 sys.modules["cupy"] = None
-gputree.devices.AUTO_CELLS_PER_THREAD = 0
+gputree.training.AUTO_CELLS_PER_THREAD = 0
 print(gputree.DecisionTreeRegressor().fit([[0], [1]], [0, 1]).device_)
 try:
     gputree.DecisionTreeRegressor(device="cuda").fit([[0], [1]], [0, 1])

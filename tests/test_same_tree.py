@@ -23,7 +23,7 @@ def paths(monkeypatch):
         "partition": ("refine", lambda _, _nodes, _pieces, cuts: (cuts["split_window"] >= 0).any()),
         "zoom": ("zoom", lambda *_: True),
         "build_histograms": ("subtraction", lambda _, _nodes, parents: (parents >= 0).any()),
-        "mark": ("spanning", lambda _, pieces, cuts: len(pieces) > len(cuts)),
+        "mark": ("spanning", lambda _, pieces, cuts, _sides: len(pieces) > len(cuts)),
         "grow_subtrees": ("subtrees", lambda _, nodes, _gain: len(nodes) > 1),
     }
 
@@ -42,13 +42,15 @@ def paths(monkeypatch):
 
 @pytest.fixture
 def small_pieces(tune):
-    tune("cpu.backend", MIN_PART_ROWS=50)
+    tune("cpu.state", MIN_PART_ROWS=50)
     tune("cpu.histogram", MIN_TASK_ROWS=50)
     tune("cpu.split", SCAN_TASK_BYTES=1, REFINE_TASK_ROWS=20)
     tune("cpu.subtree", BATCH_CELLS=500)
     tune("cpu.quantize", TASK_CELLS=1)
     tune("cpu.leaves", TASK_ROWS=100)
-    tune("kernels.backend", MIN_PART_ROWS=300)
+    tune("kernels.state", MIN_PART_ROWS=300)
+    tune("kernels.tally", BATCH_BYTES=10_000)
+    tune("grow.categories", _TASK_CATEGORIES=1)
     tune("kernels.histogram", MIN_PART_ROWS=300)
 
 
@@ -61,14 +63,15 @@ def test_every_path_gives_the_same_tree(device, case, paths, request):
     paths.clear()
     model.set_params(device=device, n_jobs=3).fit(*data)
     assert model.device_ == device
-    assert paths == ALL_PATHS
+    assert paths == ALL_PATHS - ({"refine"} if case == "random" else set())
     assert_same_tree(expected, model.tree_)
 
 
 @pytest.mark.usefixtures("histograms_early", "small_pieces")
 @pytest.mark.parametrize("stage", STAGES)
 def test_each_stage_matches_the_cpu(stage):
-    model, data = make_case("regression, weights", 700, seed=1, max_bins=15)
+    case = "three outputs" if stage in ("read_histograms", "tally") else "regression, weights"
+    model, data = make_case(case, 700, seed=1, max_bins=15)
     assert check_stage(stage, model, *data) > 0
 
 

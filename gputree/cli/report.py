@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.tree import LEAF
+from gputree.nodes import LEAF
 
 _LEVELS_SHOWN = 3
 _MIN_ROWS = 10

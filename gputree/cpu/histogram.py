@@ -6,11 +6,11 @@ from gputree.cpu.intrinsics import LOOKAHEAD, add_pair, prefetch
 from gputree.cpu.state import State
 from gputree.cpu.workers import spans_by, spans_of
 from gputree.engine.arithmetic import at
-from gputree.engine.cuts import fill_in_weight
-from gputree.engine.fixed_point import amounts_of
+from gputree.engine.cuts import fill_in_weight, implies_weight
+from gputree.engine.fixed_point import amounts_of, has_outputs, target_in, term_of
 from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import NONE, Array, Entries, Record, Rules
-from gputree.jit import compiled, inlined
+from gputree.jit import compiled, extension, inlined
 
 TILE_BYTES = 256 << 10  # features are counted in tiles whose histograms stay in cache
 MIN_TASK_ROWS = 8192
@@ -123,7 +123,9 @@ def _count(
         prefetch(codes, later + n_features - 1)
         row = codes[at(rows[at(position)])]
         weight, target = amounts_of(rules, node, entries, at(position))
-        if bin_words == 1:
+        if has_outputs(rules):
+            _count_outputs(rules, node, rows[at(position)], weight, row[first:], bin_words, tile)
+        elif bin_words == 1:
             for feature in range(n_features):
                 cells[at(feature * stride + row[at(first + feature)])] += target << 32 | 1
         elif bin_words == 2:
@@ -140,6 +142,20 @@ def _count(
                     add_pair(cells, cell + 1, weight, target)
 
 
+@extension
+def _count_outputs(
+    rules: Rules, node: Record, row: int, weight: int, codes: Array, bin_words: int, tile: Array
+) -> None:
+    for feature in range(len(tile)):
+        tile[feature, at(codes[feature] * bin_words)] += rules.weighted
+        tile[feature, at(codes[feature] * bin_words + rules.weighted)] += weight
+    for output in range(rules.n_outputs):
+        target = target_in(rules, node, row, weight, output, 0)
+        channel, amount = term_of(rules, weight, output, target)
+        for feature in range(len(tile)):
+            tile[feature, at(codes[feature] * bin_words + rules.weighted + channel)] += amount
+
+
 @inlined
 def _accumulate(rules: Rules, counted: Array, bin_words: int, bins: Array) -> None:
     """Write one feature's running sums, and clear its counts."""
@@ -149,7 +165,7 @@ def _accumulate(rules: Rules, counted: Array, bin_words: int, bins: Array) -> No
         for code in range(n_codes):
             running += counted[code]
             bins[code, 0], bins[code, 1] = running & 0xFFFFFFFF, running >> 32
-    elif rules.n_classes <= 2:
+    elif not implies_weight(rules):
         for channel in range(n_channels):
             running = 0
             for code in range(n_codes):

@@ -7,8 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gputree.jit import inlined
-from gputree.table import Table, cell_of
+from gputree.jit import dispatched
+from gputree.table import Columns, SparseRows, Table, address_of, cell_of
 
 LOOKAHEAD = 24  # entries between asking for a row and reading it
 
@@ -18,20 +18,30 @@ def _address(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
     return builder.gep(array.data, [operands[1]])
 
 
+def _emit_prefetch(builder: Any, pointer: Any) -> None:
+    word = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [pointer, word(0), word(3), word(1)])  # to read, to keep, as data
+
+
 @intrinsic
 def prefetch(_typing: Any, array: Any, _cell: Any) -> Any:
     """Start loading `array.flat[cell]` into the cache. A cell past the end does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        address = builder.bitcast(
-            _address(context, builder, signature, operands), cgutils.voidptr_t
-        )
-        builder.call(function, [address, word(0), word(3), word(1)])  # to read, to keep, as data
+        address = _address(context, builder, signature, operands)
+        _emit_prefetch(builder, builder.bitcast(address, cgutils.voidptr_t))
 
     return types.void(array, types.intp), emit
+
+
+@intrinsic
+def _prefetch_address(_typing: Any, _address: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, operands: Any) -> None:
+        _emit_prefetch(builder, builder.inttoptr(operands[0], cgutils.voidptr_t))
+
+    return types.void(types.int64), emit
 
 
 @intrinsic
@@ -51,7 +61,7 @@ def add_pair(_typing: Any, array: Any, _cell: Any, _first: Any, _second: Any) ->
     return types.void(array, types.intp, types.int64, types.int64), emit
 
 
-@inlined
+@dispatched({Columns: lambda *_: None, SparseRows: lambda *_: None})
 def prefetch_cell(table: Table, cell: int) -> None:
     if table.is_double:
         prefetch(table.doubles, cell)
@@ -59,6 +69,10 @@ def prefetch_cell(table: Table, cell: int) -> None:
         prefetch(table.singles, cell)
 
 
-@inlined
+def _prefetch_in_columns(table: Columns, row: int, feature: int) -> None:
+    _prefetch_address(address_of(table, row, feature))
+
+
+@dispatched({Columns: _prefetch_in_columns, SparseRows: lambda *_: None})
 def prefetch_value(table: Table, row: int, feature: int) -> None:
     prefetch_cell(table, cell_of(table, row, feature))

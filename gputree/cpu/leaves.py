@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from gputree.cpu.state import State
-from gputree.cpu.workers import spans_by
+from gputree.cpu.workers import Workers, spans_by
 from gputree.engine.arithmetic import at
 from gputree.engine.fixed_point import measure_extent
 from gputree.engine.leaves import leaf_frame, leaf_term, summarize, summary_width
@@ -13,15 +12,17 @@ from gputree.jit import compiled
 TASK_ROWS = 1 << 16
 
 
-def summarize_leaves(state: State, borders: np.ndarray) -> np.ndarray:
-    width = summary_width(state.rules)
+def summarize_leaves(
+    rules: Rules, entries: Entries, borders: np.ndarray, workers: Workers
+) -> np.ndarray:
+    rules, width = rules._replace(extras=()), summary_width(rules)
     summaries = np.empty((len(borders) - 1, width))
 
     def run(span: slice) -> None:
         limbs = np.empty((width, 2), np.int64)
-        _summarize(state.rules, state.entries, borders[span.start :], limbs, summaries[span])
+        _summarize(rules, entries, borders[span.start :], limbs, summaries[span])
 
-    state.workers.run(run, spans_by(borders[:-1] // TASK_ROWS))
+    workers.run(run, spans_by(borders[:-1] // TASK_ROWS))
     return summaries
 
 
@@ -31,7 +32,7 @@ def _summarize(
 ) -> None:
     for leaf in range(len(summaries)):
         start, stop = borders[leaf], borders[leaf + 1]
-        low, high, heaviest = measure_extent(rules, entries, start, stop, 1)
+        low, high, heaviest = measure_extent(rules, entries, start, stop, 1, 0)
         frame = leaf_frame(rules, low, high, heaviest)
         for channel in range(len(limbs)):
             limbs[channel, 0] = limbs[channel, 1] = 0

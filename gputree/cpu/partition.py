@@ -6,7 +6,13 @@ from gputree.cpu.state import State
 from gputree.cpu.workers import spans_by
 from gputree.engine.arithmetic import at, choose
 from gputree.engine.fixed_point import measure_extent
-from gputree.engine.partition import child_range, copy_entry, destinations, settle_side
+from gputree.engine.partition import (
+    child_anchor,
+    child_range,
+    copy_entry,
+    destinations,
+    settle_side,
+)
 from gputree.engine.pieces import first_pieces, starts_of
 from gputree.engine.records import EXTENT, NONE, Array, Entries, Rules
 from gputree.engine.windows import RIGHT
@@ -22,9 +28,10 @@ def partition(state: State, nodes: np.ndarray, pieces: np.ndarray, cuts: np.ndar
     _count_rights(state.table, entries.rows, spare.rows, marks, pieces, cuts, rights)
     before = starts_of(rights)
     before -= before[first_pieces(pieces)][pieces["node"]]
+    plain = rules._replace(extras=())  # which spares compiling twice
     state.workers.run(
         lambda span: _scatter(
-            rules, entries, marks, nodes, pieces[span], cuts, before[span], spare
+            plain, entries, marks, nodes, pieces[span], cuts, before[span], spare
         ),
         spans,
     )
@@ -108,6 +115,7 @@ def _copy_back(
         copy_entries(rules, spare, piece.start, piece.stop, entries)
         for side, extent in enumerate(extents[index]):
             start, stop = child_range(nodes[piece.node], cuts[piece.node], piece, side)
+            extent.anchor = child_anchor(nodes[piece.node], cuts[piece.node], spare, side)
             extent.low, extent.high, extent.heaviest = measure_extent(
-                rules, entries, start, stop, 1
+                rules, entries, start, stop, 1, extent.anchor
             )

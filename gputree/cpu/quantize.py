@@ -11,7 +11,7 @@ from gputree.engine import bins
 from gputree.engine.arithmetic import at, choose
 from gputree.engine.records import Array
 from gputree.jit import compiled, inlined
-from gputree.table import Table, value_at
+from gputree.table import Table, take_columns, value_at
 
 TASK_CELLS = 1 << 20
 _GUIDE_CELLS = 2048
@@ -27,9 +27,10 @@ def quantize(state: State, n_bins: int) -> np.ndarray:
     grids = np.empty((n_features, 3))
 
     def find_edges(span: slice) -> None:
-        sample = np.ascontiguousarray(state.X[sample_rows, span].T)
+        sample = take_columns(state.X, sample_rows, span)
         sample.sort()
-        _find_edges(sample.astype(np.float64), n_bins, edges[span], guides[span], grids[span])
+        own = state.n_categories[span], edges[span], guides[span], grids[span]
+        _find_edges(sample.astype(np.float64), n_bins, *own)
 
     def encode(span: slice) -> None:
         values, found = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.int64)
@@ -43,7 +44,9 @@ def quantize(state: State, n_bins: int) -> np.ndarray:
 
 
 @compiled
-def _find_edges(samples: Array, n_bins: int, edges: Array, guides: Array, grids: Array) -> None:
+def _find_edges(
+    samples: Array, n_bins: int, n_categories: Array, edges: Array, guides: Array, grids: Array
+) -> None:
     for feature in range(len(samples)):
         sample = samples[feature, : bins.count_known(samples[feature])]
         too_small, capacity = 0, bins.ample_capacity(len(sample), n_bins)
@@ -54,6 +57,8 @@ def _find_edges(samples: Array, n_bins: int, edges: Array, guides: Array, grids:
             else:
                 too_small = middle
         bins.write_edges(sample, capacity, edges[feature, : n_bins - 1])
+        if n_categories[feature]:
+            bins.write_category_edges(edges[feature, : n_bins - 1])
         _write_guide(edges[feature, : n_bins - 1], guides[feature], grids[feature])
 
 

@@ -8,9 +8,8 @@ from gputree.cpu.intrinsics import LOOKAHEAD, prefetch, prefetch_value
 from gputree.cpu.state import State
 from gputree.cpu.workers import spans_by, spans_of
 from gputree.engine.arithmetic import at
-from gputree.engine.criteria import no_choice
+from gputree.engine.choices import is_too_late, no_choice
 from gputree.engine.cuts import describe_cut, scan_bins
-from gputree.engine.draws import drawn_feature
 from gputree.engine.records import CENSUS, CUT, NONE, Array, Entries, Rules
 from gputree.engine.sweep import Amounts
 from gputree.engine.windows import (
@@ -20,6 +19,7 @@ from gputree.engine.windows import (
     describe_window,
     load_window,
     mark_of,
+    subset_mark,
     sweep_window,
 )
 from gputree.jit import compiled
@@ -43,15 +43,13 @@ def _find_cuts(rules: Rules, histograms: Array, nodes: Array, cuts: Array) -> No
     for index, node in enumerate(nodes):
         histogram, best = histograms[node.slot], no_choice()
         for draw in range(rules.n_features):
-            if draw >= rules.max_features and best.code != NONE:
+            if is_too_late(rules, best, draw):
                 break
-            best = scan_bins(
-                rules, node, histogram[drawn_feature(rules, node.seed, draw)], draw, 0, 1, best
-            )
+            best = scan_bins(rules, node, histogram, draw, 0, 1, best)
         describe_cut(rules, node, histogram, best, cuts[index])
 
 
-def mark(state: State, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+def mark(state: State, pieces: np.ndarray, cuts: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """Also lists each piece's window entries in its part of the spare entries, for `refine`."""
     census = np.empty((len(pieces), 2), CENSUS)
     rows, missing_code = state.entries.rows, state.histograms.shape[2] - 1
@@ -63,6 +61,7 @@ def mark(state: State, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
             rows,
             pieces[span],
             cuts,
+            sides,
             state.marks,
             state.spare,
             census[span],
@@ -80,6 +79,7 @@ def _mark(
     rows: Array,
     pieces: Array,
     cuts: Array,
+    sides: Array,
     marks: Array,
     listed: Entries,
     census: Array,
@@ -88,15 +88,18 @@ def _mark(
         cut = cuts[piece.node]
         feature, start, stop = cut.feature, piece.start, piece.stop
         end = start
-        for position in range(start, stop):
-            prefetch(
-                codes, rows[at(min(position + LOOKAHEAD, stop - 1))] * codes.shape[1] + feature
-            )
-            marks[at(position)] = mark = mark_of(
-                cut, codes[at(rows[at(position)]), at(feature)], missing_code
-            )
-            listed.rows[at(end)] = position
-            end += mark >= LOW_WINDOW
+        if cut.subset != NONE:
+            for position in range(start, stop):
+                category = value_at(table, rows[at(position)], feature)
+                marks[at(position)] = subset_mark(sides, cut, category)
+        else:
+            for position in range(start, stop):
+                later = rows[at(min(position + LOOKAHEAD, stop - 1))]
+                prefetch(codes, later * codes.shape[1] + feature)
+                code = codes[at(rows[at(position)]), at(feature)]
+                marks[at(position)] = mark = mark_of(cut, code, missing_code)
+                listed.rows[at(end)] = position
+                end += mark >= LOW_WINDOW
         if end < stop:
             listed.rows[end] = NONE
         for counted in census[index]:
@@ -123,7 +126,8 @@ def refine(
     count = int(windows["size"].sum())
     values, positions = np.empty(count), np.empty(count, np.int32)
     _gather(state.spare, state.marks, pieces, offsets.copy(), values, positions)
-    ranked, weights, targets = np.empty((3, count), np.int64)
+    ranked, weights = np.empty((2, count), np.int64)
+    targets = np.empty(count * state.rules.n_outputs, np.int64)
     found = Gathered(values, positions, ranked, Amounts(weights, targets))
 
     def search(span: slice) -> None:
@@ -176,5 +180,5 @@ def _search(
         load_window(rules, node, entries, window, found, 0, window.size)
         for channel in range(len(left)):
             left[channel] = before_window(bins, cut, window, rules.weighted + channel)
-        best = sweep_window(rules, bins, cut, window, found, 0, window.size, left)
+        best = sweep_window(rules, node, bins, cut, window, found, 0, window.size, left)
         describe_window(rules, node, bins, cut, window, found, best)

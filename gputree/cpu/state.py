@@ -1,6 +1,7 @@
 """What the CPU's stages share during one fit."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -8,16 +9,24 @@ from gputree.cpu.workers import Workers
 from gputree.engine.records import Entries, Rules
 from gputree.table import Table
 
+MIN_PART_ROWS = 1 << 14
+_PARTS_PER_THREAD = 4
+
 
 @dataclass
 class State:
-    X: np.ndarray
+    X: Any
     table: Table
-    rules: Rules
-    entries: Entries
-    spare: Entries  # as long as `entries`
     workers: Workers
+    # One tree's.
+    rules: Rules = field(init=False)
+    n_categories: np.ndarray = field(init=False)  # [feature]
+    entries: Entries = field(init=False)
+    spare: Entries = field(init=False)  # as long as `entries`
     # Only large tables have these.
     codes: np.ndarray = field(init=False)  # [row, feature]
     marks: np.ndarray = field(init=False)  # [entry]
     histograms: np.ndarray = field(init=False)  # [slot, feature, bin, channel]
+
+    def part_rows(self, n_entries: int) -> int:
+        return max(MIN_PART_ROWS, -(-n_entries // (_PARTS_PER_THREAD * self.workers.n_threads)))

@@ -9,9 +9,11 @@ from gputree.cpu.partition import copy_entries
 from gputree.cpu.state import State
 from gputree.engine import subtree
 from gputree.engine.arithmetic import LAST_INTEGER, at, ordered_bits
+from gputree.engine.fixed_point import count_sums
+from gputree.engine.lists import Scratch, Subtree
 from gputree.engine.partition import copy_entry
 from gputree.engine.records import NODE, SPLIT, Array, Entries, Rules, join_records
-from gputree.engine.subtree import ITEM_MASK, KEY_SHIFT, MISSING_KEY, STACK_DEPTH, Subtree
+from gputree.engine.subtree import ITEM_MASK, KEY_SHIFT, MISSING_KEY, STACK_DEPTH
 from gputree.engine.sweep import Amounts
 from gputree.jit import compiled
 from gputree.table import Table, value_at
@@ -35,8 +37,10 @@ def grow_subtrees(
         lists.sort()  # NumPy's vectorized sort is several times faster than any written in Numba
         if state.table.is_double and _extend_keys(state.table, state.entries.rows, roots, lists):
             lists.sort()
-        weights, targets, spare = np.empty((3, longest), np.int64)
-        total, left, class_index = np.empty((3, rules.n_classes + 2), np.int64)
+        weights, spare = np.empty((2, longest), np.int64)
+        targets = np.empty(longest * rules.n_outputs, np.int64)
+        total, left, class_index = np.empty((3, count_sums(rules)), np.int64)
+        tally = np.empty(subtree.tally_shape(rules, state.n_categories, longest), np.int64)
         work = Subtree(
             state.spare,
             Amounts(weights, targets),
@@ -49,7 +53,15 @@ def grow_subtrees(
             np.empty(capacities[span].sum(), SPLIT),
         )
         count = _grow(
-            rules, state.table, state.entries, roots, lists, work, left, spare, counts[span]
+            rules,
+            state.table,
+            state.entries,
+            roots,
+            lists,
+            work,
+            Scratch(left, tally),
+            spare,
+            counts[span],
         )
         found[span.start] = work.splits[:count]
 
@@ -117,7 +129,7 @@ def _grow(
     roots: Array,
     all_lists: Array,
     memory: Subtree,
-    left: Array,
+    room: Scratch,
     spare: Array,
     counts: Array,
 ) -> int:
@@ -145,15 +157,11 @@ def _grow(
         while waiting:
             n_sums = subtree.open_node(rules, work, waiting)
             waiting -= 1
-            best = subtree.search_node(rules, work, lists, left[:n_sums], 0, 1)
-            if not subtree.is_worth_making(rules, work, n_sums, best):
+            scratch = Scratch(room.left[:n_sums], room.tally)
+            best = subtree.search_node(rules, table, work, lists, scratch, 0, 1)
+            if not subtree.record_split(rules, table, work, lists, scratch, best, count):
                 continue
-            split = work.splits[count]
-            subtree.record_split(rules, table, work, lists, n_sums, best, split)
-            before, waiting = (
-                waiting,
-                subtree.push_children(rules, work, waiting, split.left_size, count),
-            )
+            before, waiting = waiting, subtree.push_children(rules, work, waiting, count)
             count += 1
             if waiting > before:
                 for feature in range(rules.n_features):

@@ -117,6 +117,13 @@ def write_edges(sample: Array, capacity: int, edges: Array) -> None:
 
 
 @inlined
+def write_category_edges(edges: Array) -> None:
+    """Each category's number is its code, as far as there are bins."""
+    for index in range(len(edges)):
+        edges[index] = index
+
+
+@inlined
 def zoom_pivot(
     table: Table, rows: Array, node: Record, feature: int, index: int, count: int
 ) -> float:

@@ -1,4 +1,4 @@
-"""The gain of a cut, cheap tests that rule a cut out, and the order among cuts.
+"""The gain of a cut under squared error, Gini or entropy, and cheap bounds on it.
 
 Gains are in a frame's integer units. Each formula is symmetric in left and right and has no
 cancellation, so two features that part a node's rows alike tie exactly.
@@ -7,74 +7,62 @@ cancellation, so two features that part a node's rows alike tie exactly.
 from typing import NamedTuple
 
 from gputree.engine.arithmetic import log, product
-from gputree.engine.records import ENTROPY, NONE, Array, Rules
+from gputree.engine.records import ENTROPY, GAIN_RATIO, Array, Rules
 from gputree.jit import inlined
 
 _ROUNDING_MARGIN = 1e-12  # by which the cheap tests err towards computing the gain
 
 
-class Choice(NamedTuple):
-    """A candidate cut."""
+class Pair(NamedTuple):
+    """A cut's weights, and its sums in one channel."""
 
-    gain: float
-    gap: int  # how far apart its two sides lie; in exact search, its `tie_strength`
-    code: int  # draw << 33 | missing left << 32 | position; NONE for no cut
-
-
-@inlined
-def no_choice() -> Choice:
-    return Choice(-1.0, 0, NONE)
+    left_weight: int
+    left_sum: int
+    weight: int
+    total: int
 
 
-@inlined
-def encode(draw: int, missing_left: int) -> int:
-    """A choice's code, less its position."""
-    return draw << 33 | missing_left << 32
+class Sums(NamedTuple):
+    """A cut's rows of sums. With `missing_left`, `total - known` joins the left side."""
 
-
-@inlined
-def decode(choice: Choice) -> tuple[int, int, int]:
-    """A choice's draw, whether missing values go left, and its position."""
-    return choice.code >> 33, choice.code >> 32 & 1, choice.code & 0xFFFFFFFF
+    left: Array
+    total: Array
+    known: Array
+    missing_left: int
 
 
 @inlined
-def tie_strength(rules: Rules, gap: int, uses: int) -> int:
-    """Many cuts tie in a tiny node. Those with wide gaps, on features used before, predict best.
-
-    A regression tree ends in nodes of two rows, where a gap says little: there the uses come first.
-    """
-    return gap * (1 + uses) if rules.n_classes else uses << 32 | gap
-
-
-@inlined
-def better(rules: Rules, a: Choice, b: Choice) -> Choice:
-    """The higher gain, then the wider gap, then the earlier draw and position.
-
-    A draw beyond `max_features` counts only when no earlier one can split.
-    """
-    if a.code == NONE or b.code == NONE:
-        return b if a.code == NONE else a
-    a_draw, b_draw = a.code >> 33, b.code >> 33
-    if a_draw == b_draw or max(a_draw, b_draw) < rules.max_features:
-        if a.gain != b.gain:
-            return a if a.gain > b.gain else b
-        if a.gap != b.gap:
-            return a if a.gap > b.gap else b
-    return a if a.code < b.code else b
+def pair_in(sums: Sums, channel: int) -> Pair:
+    left, total, known, missing_left = sums
+    left_weight = left[0] + missing_left * (total[0] - known[0])
+    left_sum = left[channel] + missing_left * (total[channel] - known[channel])
+    return Pair(left_weight, left_sum, total[0], total[channel])
 
 
 @inlined
-def contrast(left_weight: int, left_sum: int, weight: int, total: int) -> tuple[float, float]:
+def measures_information(rules: Rules) -> bool:
+    return ENTROPY <= rules.criterion <= GAIN_RATIO
+
+
+@inlined
+def imbalance(cut: Pair) -> float:
+    """The left mean less the right one, times both weights."""
+    left, right = float(cut.left_weight), float(cut.weight - cut.left_weight)
+    return product(float(cut.left_sum), right) - product(float(cut.total - cut.left_sum), left)
+
+
+@inlined
+def contrast(cut: Pair) -> tuple[float, float]:
     """A numerator and a denominator: the drop in squared error, times the node's weight."""
-    left, right = float(left_weight), float(weight - left_weight)
-    difference = product(float(left_sum), right) - product(float(total - left_sum), left)
-    return product(difference, difference), product(left, right)
+    difference = imbalance(cut)
+    weights = product(float(cut.left_weight), float(cut.weight - cut.left_weight))
+    return product(difference, difference), weights
 
 
 @inlined
-def _information(left_weight: int, left_sum: int, weight: int, total: int) -> float:
+def _information(cut: Pair) -> float:
     """One class's share of the information gain, in nats times weight."""
+    left_weight, left_sum, weight, total = cut
     gain = 0.0
     for side in range(2):
         side_sum = float(total - left_sum if side else left_sum)
@@ -85,45 +73,53 @@ def _information(left_weight: int, left_sum: int, weight: int, total: int) -> fl
 
 
 @inlined
-def pair_gain(rules: Rules, left_weight: int, left_sum: int, weight: int, total: int) -> float:
+def other_class(cut: Pair) -> Pair:
+    return Pair(cut.left_weight, cut.left_weight - cut.left_sum, cut.weight, cut.weight - cut.total)
+
+
+@inlined
+def pair_gain(rules: Rules, cut: Pair) -> float:
     """The gain when the row of sums is `[weight, target]`."""
-    if rules.criterion == ENTROPY:
-        first = _information(left_weight, left_weight - left_sum, weight, weight - total)
-        return max(0.0, first + _information(left_weight, left_sum, weight, total))
-    numerator, denominator = contrast(left_weight, left_sum, weight, total)
-    return numerator / (denominator * float(weight))
+    if measures_information(rules):
+        return max(0.0, _information(other_class(cut)) + _information(cut))
+    numerator, denominator = contrast(cut)
+    return numerator / (denominator * float(cut.weight))
 
 
 @inlined
 def contrast_bar(rules: Rules, gain: float, weight: int, total: int) -> float:
     """The least `contrast` that a cut needs for its `pair_gain` to reach `gain`."""
-    if rules.criterion == ENTROPY:  # information gain is at most Pearson's chi-squared
+    if measures_information(rules):  # information gain is at most Pearson's chi-squared
         share = gain / float(weight) - _ROUNDING_MARGIN
         return share * float(total) * float(weight - total)
     return gain * float(weight) * (1.0 - _ROUNDING_MARGIN)
 
 
 @inlined
-def classes_gain(rules: Rules, left: Array, total: Array, known: Array, missing_left: int) -> float:
-    """The gain among many classes. With `missing_left`, `total - known` joins the left side."""
-    left_weight = left[0] + missing_left * (total[0] - known[0])
+def squared_gain(sums: Sums) -> float:
+    """The drop in squared error, over all channels. Among classes that is Gini's gain."""
+    numerator = 0.0
+    for channel in range(1, len(sums.total)):
+        numerator += contrast(pair_in(sums, channel))[0]
+    return numerator / (contrast(pair_in(sums, 0))[1] * float(sums.total[0]))
+
+
+@inlined
+def sums_gain(rules: Rules, sums: Sums) -> float:
+    """The gain among many classes or outputs."""
+    if not measures_information(rules):
+        return squared_gain(sums)
     gain = 0.0
-    for channel in range(1, len(total)):
-        left_sum = left[channel] + missing_left * (total[channel] - known[channel])
-        if rules.criterion == ENTROPY:
-            gain += _information(left_weight, left_sum, total[0], total[channel])
-        else:
-            gain += contrast(left_weight, left_sum, total[0], total[channel])[0]
-    if rules.criterion == ENTROPY:
-        return max(0.0, gain)
-    return gain / (float(left_weight) * float(total[0] - left_weight) * float(total[0]))
+    for channel in range(1, len(sums.total)):
+        gain += _information(pair_in(sums, channel))
+    return max(0.0, gain)
 
 
 @inlined
 def concentration(rules: Rules, weight: int) -> float:
     """Summed over a side's classes, this gives its `purity`, and updates in one step per row."""
     amount = float(weight)
-    if rules.criterion == ENTROPY:
+    if measures_information(rules):
         return product(amount, log(max(amount, 1.0)))
     return product(amount, amount)
 
@@ -131,6 +127,6 @@ def concentration(rules: Rules, weight: int) -> float:
 @inlined
 def purity(rules: Rules, concentrations: float, weight: int) -> float:
     """A cut gains its sides' purities less its node's. Cancellation makes that an estimate."""
-    if rules.criterion == ENTROPY:
+    if measures_information(rules):
         return concentrations - concentration(rules, weight)
     return concentrations / float(weight)

@@ -5,27 +5,33 @@ cut can be judged alone. The last bin adds the missing values, and so holds the 
 """
 
 from gputree.engine.arithmetic import at
-from gputree.engine.criteria import (
-    Choice,
-    better,
-    classes_gain,
-    contrast,
-    contrast_bar,
-    decode,
-    encode,
-    pair_gain,
-)
-from gputree.engine.draws import drawn_feature
-from gputree.engine.fixed_point import raw_gain
+from gputree.engine.choices import Allowed, Choice, better, decode, encode
+from gputree.engine.criteria import Pair, Sums, pair_in
+from gputree.engine.draws import cut_seed, drawn_feature, hashed_below
+from gputree.engine.fixed_point import has_outputs, raw_gain
 from gputree.engine.records import MISSING_UNSEEN, NONE, Array, Record, Rules
-from gputree.jit import inlined
+from gputree.engine.scores import (
+    clears,
+    needs_settling,
+    pair_score,
+    score_bar,
+    settle,
+    sums_score,
+)
+from gputree.engine.subsets import has_subsets
+from gputree.jit import adjustment, extension, inlined
 
 _SMALL_BIN_RATIO = 8
 
 
 @inlined
+def implies_weight(rules: Rules) -> bool:
+    """Among many classes an entry adds only to its class, and a bin's weight is their sum."""
+    return rules.n_classes > 2 and not has_outputs(rules)
+
+
+@inlined
 def fill_in_weight(rules: Rules, sums: Array) -> None:
-    """Among many classes an entry adds only to its class; the bin's weight is their sum."""
     weight = 0
     for channel in range(rules.weighted + 1, len(sums)):
         weight += sums[at(channel)]
@@ -55,27 +61,51 @@ def _is_candidate(rules: Rules, node: Record, left_size: int, bin_size: int) -> 
     """When every legal cut lies inside one small bin, its edge stands in for them until refined."""
     straddles = max(left_size - bin_size, node.size - left_size) < rules.min_leaf
     stands_in = straddles and _SMALL_BIN_RATIO * bin_size <= node.size and not node.legal_only
-    return stands_in or _is_legal(rules, node, left_size)
+    return (stands_in and not rules.is_random) or _is_legal(rules, node, left_size)
+
+
+@adjustment
+def _drawn_edge(rules: Rules, node: Record, feature: int, bins: Array, every: Allowed) -> Allowed:
+    """The random splitter tries one edge, drawn evenly from those that the node spans."""
+    n_known = bins[len(bins) - 2, 0]
+    if not rules.is_random or n_known == 0:
+        return every
+    lowest, highest = _bin_holding(bins, 0), _bin_holding(bins, n_known - 1)
+    seed = cut_seed(node.seed, feature)
+    drawn = lowest + hashed_below(seed, 0, highest - lowest)
+    code = _bin_holding(bins, bins[drawn, 0] - 1)
+    side = hashed_below(seed, 1, every.stop_side) if lowest < highest else 0
+    return Allowed(code, code + 1, side, side + 1)
+
+
+@inlined
+def _sums_at(rules: Rules, bins: Array, code: int, missing_left: int) -> Sums:
+    sums = bins[:, rules.weighted :]
+    return Sums(sums[code], sums[len(bins) - 1], sums[len(bins) - 2], missing_left)
 
 
 @inlined
 def scan_bins(
-    rules: Rules, node: Record, bins: Array, draw: int, first: int, step: int, best: Choice
+    rules: Rules, node: Record, histogram: Array, draw: int, first: int, step: int, best: Choice
 ) -> Choice:
     """The better of `best` and one feature's cuts after bins `first`, `first + step`, ..."""
+    feature = drawn_feature(rules, node.seed, draw)
+    if has_subsets(rules, feature):
+        return best
+    bins = histogram[feature]
     n_bins, front = len(bins) - 1, at(rules.weighted)
     total, known = bins[n_bins, rules.weighted :], bins[n_bins - 1, rules.weighted :]
     n_missing = node.size - bins[n_bins - 1, 0]
     weight, total_sum, is_pair = total[0], total[1], len(total) == 2
-    bar = contrast_bar(rules, best.gain, weight, total_sum)
-    for missing_left in range(2 if n_missing else 1):
+    bar = score_bar(rules, node, best.score, weight, total_sum)
+    allowed = _drawn_edge(rules, node, feature, bins, Allowed(0, n_bins, 0, 2 if n_missing else 1))
+    for missing_left in range(allowed.first_side, allowed.stop_side):
         extra_weight = missing_left * (weight - known[0])
         extra_sum = missing_left * (total_sum - known[1])
-        for code in range(first, n_bins, step):
+        for code in range(allowed.first + first, allowed.stop, step):
             left_weight = bins[at(code), front] + extra_weight
-            left_sum = bins[at(code), front + at(1)] + extra_sum
-            numerator, denominator = contrast(left_weight, left_sum, weight, total_sum)
-            if is_pair and numerator < bar * denominator:
+            cut = Pair(left_weight, bins[at(code), front + at(1)] + extra_sum, weight, total_sum)
+            if is_pair and not clears(rules, bar, cut):
                 continue
             below = bins[at(code), 0]
             left_size = below + missing_left * n_missing
@@ -83,26 +113,37 @@ def scan_bins(
             if count == 0 or not _is_candidate(rules, node, left_size, count):
                 continue
             if is_pair:
-                gain = pair_gain(rules, left_weight, left_sum, weight, total_sum)
+                score = pair_score(rules, node, feature, cut)
             else:
-                gain = classes_gain(rules, bins[code, rules.weighted :], total, known, missing_left)
-            if gain >= best.gain:
+                sums = Sums(bins[code, rules.weighted :], total, known, missing_left)
+                score = sums_score(rules, node, sums)
+            if score >= best.score:
                 gap = 1 if bins[code + 1, 0] > below else _bin_holding(bins, below) - code
-                best = better(rules, best, Choice(gain, gap, encode(draw, missing_left) | code))
-                bar = contrast_bar(rules, best.gain, weight, total_sum)
+                best = better(rules, best, Choice(score, gap, encode(draw, missing_left) | code))
+                bar = score_bar(rules, node, best.score, weight, total_sum)
     return best
+
+
+@extension
+def _settle_cut(rules: Rules, node: Record, bins: Array, best: Choice, cut: Record) -> None:
+    if needs_settling(rules, cut.feature):
+        _, missing_left, code = decode(best)
+        pair = pair_in(_sums_at(rules, bins, code, missing_left), 1)
+        cut.gain, cut.middle = settle(rules, node, pair, cut.gain)
 
 
 @inlined
 def describe_cut(rules: Rules, node: Record, histogram: Array, best: Choice, cut: Record) -> None:
-    cut.feature = cut.split_window = NONE
+    cut.feature = cut.split_window = cut.subset = NONE
+    cut.score, cut.gap, cut.code = best
     if best.code == NONE:
         return
     draw, missing_left, code = decode(best)
     cut.feature = drawn_feature(rules, node.seed, draw)
     bins = histogram[cut.feature]
     below, n_known = bins[code, 0], bins[len(bins) - 2, 0]
-    cut.gain = raw_gain(rules, node, bins.shape[1] - rules.weighted, best.gain)
+    cut.gain = raw_gain(rules, node, bins.shape[1] - rules.weighted, best.score)
+    _settle_cut(rules, node, bins, best, cut)
     cut.missing = missing_left if n_known < node.size else MISSING_UNSEEN
     cut.left_size = below + missing_left * (node.size - n_known)
     if not _is_legal(rules, node, cut.left_size):

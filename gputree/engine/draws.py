@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gputree.engine.arithmetic import product
 from gputree.engine.records import Rules
 from gputree.jit import inlined
 
@@ -37,22 +38,51 @@ def stratum(size: int, n_strata: int, index: Any) -> tuple[Any, Any, Any]:
 
 
 @inlined
-def drawn_feature(rules: Rules, seed: Any, draw: int) -> int:
-    """The feature that a node examines in turn `draw`: a keyed permutation, with no state."""
-    if rules.max_features >= rules.n_features:
-        return draw
+def hashed_share(seed: Any, number: Any) -> float:
+    """A draw from [0, 1)."""
+    return product(float(np.int64(hashed(seed, number) >> np.uint64(11))), 2.0**-53)
+
+
+@inlined
+def cut_seed(seed: Any, feature: int) -> Any:
+    """Seeds a node's random cut in one feature. Outputs 0 and 1 are its children's seeds."""
+    return hashed(seed, 3 + feature)
+
+
+@inlined
+def _permuted(rules: Rules, seed: Any, number: int, is_inverse: bool) -> int:
     half = 1
     while 1 << 2 * half < rules.n_features:
         half += 1
     mask = (1 << half) - 1
     # A Feistel network permutes range(4 ** half); following its cycle stays among the features.
-    # Outputs 0 and 1 of a node's seed are its children's seeds.
-    feature = draw
     while True:
-        left, right = feature >> half, feature & mask
-        for turn in range(3, 3 + _FEISTEL_ROUNDS):
-            left, right = right, left ^ hashed_below(seed, turn << 32 | right, mask + 1)
-        feature = left << half | right
-        if feature < rules.n_features:
-            # The rotation makes every feature exactly as likely in every turn.
-            return (feature + hashed_below(seed, 2, rules.n_features)) % rules.n_features
+        left, right = number >> half, number & mask
+        for step in range(_FEISTEL_ROUNDS):
+            if is_inverse:
+                turn = 2 + _FEISTEL_ROUNDS - step
+                left, right = right ^ hashed_below(seed, turn << 32 | left, mask + 1), left
+            else:
+                left, right = right, left ^ hashed_below(seed, 3 + step << 32 | right, mask + 1)
+        number = left << half | right
+        if number < rules.n_features:
+            return number
+
+
+@inlined
+def drawn_feature(rules: Rules, seed: Any, draw: int) -> int:
+    """The feature that a node examines in turn `draw`: a keyed permutation, with no state."""
+    if rules.max_features >= rules.n_features:
+        return draw
+    # The rotation makes every feature exactly as likely in every turn.
+    rotation = hashed_below(seed, 2, rules.n_features)
+    return (_permuted(rules, seed, draw, False) + rotation) % rules.n_features
+
+
+@inlined
+def draw_of(rules: Rules, seed: Any, feature: int) -> int:
+    """The inverse of `drawn_feature`."""
+    if rules.max_features >= rules.n_features:
+        return feature
+    rotation = hashed_below(seed, 2, rules.n_features)
+    return _permuted(rules, seed, (feature - rotation) % rules.n_features, True)

@@ -30,6 +30,11 @@ def child_range(node: Record, cut: Record, piece: Record, side: int) -> tuple[in
 
 
 @inlined
+def child_anchor(node: Record, cut: Record, parted: Entries, side: int) -> int:
+    return parted.rows[node.start + side * cut.left_size]
+
+
+@inlined
 def copy_entry(rules: Rules, source: Entries, origin: int, target: Entries, place: int) -> None:
     target.rows[at(place)] = source.rows[at(origin)]
     target.targets[at(place)] = source.targets[at(origin)]

@@ -7,7 +7,8 @@ import numpy as np
 Array: TypeAlias = Any  # NumPy on the CPU, CuPy or Numba on the GPU
 Record: TypeAlias = Any  # one element of a structured array
 
-SQUARED_ERROR, GINI, ENTROPY = range(3)
+SQUARED_ERROR, GINI, ENTROPY, GAIN_RATIO, ERROR, POISSON, ABSOLUTE_ERROR = range(7)
+PLAIN_CRITERIA = SQUARED_ERROR, GINI, ENTROPY
 
 # Where a split sends missing values. UNSEEN: the node had none, so the heavier child takes them.
 MISSING_RIGHT, MISSING_LEFT, MISSING_UNSEEN = range(3)
@@ -16,11 +17,21 @@ NONE = -1  # no parent, slot, feature or cut
 MAX_ROWS = 2**31 - 1  # row numbers are 32-bit
 
 
+class Extras(NamedTuple):
+    """What only some fits need. Its presence selects a second compiled version of each stage."""
+
+    features: Array  # FEATURE records
+    outputs: Array  # [row, output] targets, or class numbers counted across all outputs
+    class_ends: Array  # [output]: one past its last class number
+    min_weight: float  # of a leaf
+
+
 class Rules(NamedTuple):
     """The settings of one fit, in the engine's terms."""
 
     criterion: int
-    n_classes: int  # 0 for regression
+    n_classes: int  # of all outputs together; 0 for regression
+    n_outputs: int
     weighted: int  # 0 or 1
     n_features: int
     max_features: int
@@ -30,13 +41,22 @@ class Rules(NamedTuple):
     min_gain: float  # in the units of fixed_point.raw_gain
     target_unit: float  # a power of two near the range of all targets; 1 for classes
     weight_scale: float  # a power of two: see fixed_point.weight_scale
+    is_random: int  # 1 to try one random cut per feature
+    first_wins: int  # 1 to give a tie to the first feature
+    extras: Any  # `Extras`, or () in a plain fit
+
+
+def category_counts(rules: Rules) -> np.ndarray:
+    if not rules.extras:
+        return np.zeros(rules.n_features, np.int64)
+    return rules.extras.features["n_categories"].copy()
 
 
 class Entries(NamedTuple):
     """The training rows, ordered so that each node's are contiguous."""
 
     rows: Array  # int32 row numbers in the table
-    targets: Array  # float64 target or class number
+    targets: Array  # float64 target or class number; unused among several outputs
     weights: Array  # float64, positive; one unused element when the fit is unweighted
 
 
@@ -55,8 +75,15 @@ def join_records(arrays: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
     return np.concatenate([np.empty(0, np.uint8), *(a.view(np.uint8) for a in arrays)]).view(dtype)
 
 
-# The range of some entries' targets, and their largest weight.
-_EXTENT_FIELDS = {"low": "f8", "high": "f8", "heaviest": "f8"}
+FEATURE = record(
+    n_categories="i8",  # 0 for a feature that is cut by thresholds
+    is_discounted="i8",  # whether its subsets pay for their number of categories
+    direction="i8",  # 1 or -1 if predictions must rise or fall with it
+)
+
+# The range of some entries' targets, and their largest weight. Among several outputs, it is the
+# range of their distances from the targets of row `anchor`, which is one of them.
+_EXTENT_FIELDS = {"low": "f8", "high": "f8", "heaviest": "f8", "anchor": "i8"}
 EXTENT = record(**_EXTENT_FIELDS)
 
 # An open node. Its extent is its *frame*: the one that scales its sums to integers. That may be
@@ -71,6 +98,10 @@ NODE = record(
     slot="i8",  # where its histogram lies
     legal_only="i8",  # 1 once a cut that straddles `min_leaf` has come to nothing
     priority="f8",  # the smallest gain on the path to it
+    floor="f8",  # monotonic constraints keep its predictions between these two
+    ceiling="f8",
+    middle="f8",  # the bound between its children, once it is split
+    squares="f8",  # its sum of squared targets, where subsets are discounted
     **_EXTENT_FIELDS,
 )
 
@@ -80,7 +111,12 @@ PIECE = record(node="i8", start="i8", stop="i8", part="i8")
 # A node's best cut between bins. Its two *windows* are the occupied bins beside the cut.
 CUT = record(
     feature="i8",
+    score="f8",  # these three are its `Choice`
+    gap="i8",
+    code="i8",
     gain="f8",  # negative while the cut leaves one side too few entries
+    middle="f8",
+    subset="i8",  # its row of `sides` if it parts categories, else NONE
     missing="i8",
     left_size="i8",
     low_bin="i8",
@@ -96,13 +132,24 @@ CENSUS = record(size="i8", low="f8", high="f8")
 
 # A window with several values, and the best cut inside it.
 WINDOW = record(
-    node="i8", side="i8", offset="i8", size="i8", gain="f8", threshold="f8", left_size="i8"
+    node="i8",
+    side="i8",
+    offset="i8",
+    size="i8",
+    score="f8",
+    gain="f8",
+    middle="f8",
+    threshold="f8",
+    left_size="i8",
 )
 
-# A finished split. A parent always stands before its children.
+# A finished split. A parent always stands before its children. A subset's threshold is NaN.
 SPLIT = record(
     threshold="f8", gain="f8", parent="i4", feature="i4", left_size="i4", branch="u1", missing="u1"
 )
+
+# The columns of a *tally*, with a row for each category in a node. A row of sums starts at SUMS.
+CATEGORY, SQUARES, KEY, ORDER, COUNT, SUMS = range(6)
 
 # A node of a finished tree, as prediction reads it. The left child is the next node.
 ROUTE = record(threshold="f8", feature="i4", right="i4")

@@ -6,26 +6,29 @@ node's part of a list stays sorted. A backend repeats `open_node`, `search_node`
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from gputree.engine.arithmetic import at, midpoint, unit_of
-from gputree.engine.criteria import Choice, decode, encode, no_choice
+from gputree.engine.arithmetic import at, choose, unit_of
+from gputree.engine.choices import Choice, decode, is_too_late, no_choice
+from gputree.engine.constraints import bound_child
+from gputree.engine.criteria import Pair
 from gputree.engine.draws import drawn_feature, hashed
-from gputree.engine.fixed_point import amounts_of, raw_gain, raw_weight
-from gputree.engine.records import MISSING_UNSEEN, NONE, Array, Entries, Record, Rules
+from gputree.engine.fixed_point import count_sums, has_outputs, widened
+from gputree.engine.lists import Listed, Scratch, Subtree, apply_choice, is_constant, search_list
+from gputree.engine.records import NONE, SUMS, Array, Entries, Record, Rules
+from gputree.engine.scores import needs_settling, settle
+from gputree.engine.subsets import square_term, square_unit
 from gputree.engine.sweep import (
     INDEX_MASK,
     MISSING_FLAG,
     PLACE_SHIFT,
-    Amounts,
-    Sweep,
     add_entry,
-    sweep,
+    clear,
+    store_amounts,
 )
-from gputree.jit import inlined
-from gputree.table import Table, value_at
+from gputree.jit import extension, inlined
+from gputree.table import Table
 
 # A backend sorts items of `key << KEY_SHIFT | index`, whose keys are equal where the values are.
 KEY_SHIFT = 13
@@ -33,21 +36,13 @@ ITEM_MASK = (1 << KEY_SHIFT) - 1
 MAX_SUBTREE_ROWS = 6144  # one feature of them fills the 48 KB of shared memory that every GPU has
 MISSING_KEY = (1 << 63 - KEY_SHIFT) - 1
 STACK_DEPTH = KEY_SHIFT + 2  # the smaller child is taken first
-_PLACE_STEPS = 2.0**15  # per unit of weight: places then stay below 2³¹
+_PLACE_STEPS = 2.0**15  # per unit of weight
 
 
-class Subtree(NamedTuple):
-    """A subtree's working memory. Entries are numbered from its first."""
-
-    entries: Entries
-    amounts: Amounts  # in the open node's frame
-    order: Array  # entry numbers, each node's contiguous
-    goes_left: Array
-    stack: Array  # NODE records: the open node, then those that wait
-    total: Array  # the open node's row of sums, over the classes that it has
-    class_index: Array  # each class's index among those
-    uses: Array  # each feature's splits between the subtree's root and the open node
-    splits: Array
+def tally_shape(rules: Rules, n_categories: np.ndarray, n_entries: int) -> tuple[int, int]:
+    """Room for any feature's tally in a node of `n_entries`."""
+    most = int(n_categories.max()) if rules.extras else 0
+    return (min(most + 1, n_entries), SUMS + count_sums(rules)) if most else (1, 1)
 
 
 def most_splits(rules: Rules, nodes: np.ndarray) -> np.ndarray:
@@ -68,6 +63,15 @@ def entries_of(rules: Rules, entries: Entries, root: Record) -> Entries:
 
 
 @inlined
+def place_weight(rules: Rules, entries: Entries, root: Record, index: int) -> int:
+    """An entry's weight in the units of places, which stay below 2³¹."""
+    if not rules.weighted:
+        return 1
+    steps = min(_PLACE_STEPS, 2.0**28 / root.size)
+    return max(1, int(entries.weights[index] / unit_of(root.heaviest) * steps))
+
+
+@inlined
 def rank_list(rules: Rules, entries: Entries, root: Record, items: Array) -> None:
     """Turn sorted items into a sorted list. A place is twice the weight below a value's middle."""
     start = below = 0
@@ -80,8 +84,7 @@ def rank_list(rules: Rules, entries: Entries, root: Record, items: Array) -> Non
         if rules.weighted:
             weight = 0
             for position in range(start, stop):
-                raw = entries.weights[items[position] & ITEM_MASK]
-                weight += max(1, int(raw / unit_of(root.heaviest) * _PLACE_STEPS))
+                weight += place_weight(rules, entries, root, items[position] & ITEM_MASK)
         head = 2 * below + weight << PLACE_SHIFT | (MISSING_FLAG if key == MISSING_KEY else 0)
         for position in range(start, stop):
             items[at(position)] = head | items[at(position)] & ITEM_MASK
@@ -94,44 +97,62 @@ def _place_node(node: Record, start: int, size: int, depth: int, seed: int, pare
 
 
 @inlined
-def _copy_node(source: Record, node: Record) -> None:
+def copy_node(source: Record, node: Record) -> None:
     _place_node(node, source.start, source.size, source.depth, source.seed, source.parent)
-    node.branch = source.branch
+    node.branch, node.anchor = source.branch, source.anchor
+    node.floor, node.ceiling = source.floor, source.ceiling
     node.low, node.high, node.heaviest = source.low, source.high, source.heaviest
 
 
 @inlined
 def plant_root(work: Subtree, root: Record) -> None:
     """Leave one node waiting."""
-    _copy_node(root, work.stack[1])
+    copy_node(root, work.stack[1])
     work.stack[1].start = 0
-    work.stack[1].parent = NONE
+    work.stack[0].parent = work.stack[1].parent = NONE
+    clear(work.uses)
     for index in range(root.size):
         work.order[index] = index
+
+
+@inlined
+def _count_uses(work: Subtree, sign: int) -> None:
+    ancestor = work.stack[0].parent
+    while ancestor != NONE:
+        work.uses[at(work.splits[at(ancestor)].feature)] += sign
+        ancestor = work.splits[at(ancestor)].parent
+
+
+@extension
+def _sum_squares(rules: Rules, work: Subtree, members: Array) -> None:
+    squares = 0
+    for index in members:
+        for output in range(0 if rules.n_classes else rules.n_outputs):
+            target = work.amounts.targets[np.int64(index) * rules.n_outputs + output]
+            squares += square_term(rules, work.amounts.weights[index], target)
+    work.stack[0].squares = squares * square_unit(rules)
 
 
 @inlined
 def open_node(rules: Rules, work: Subtree, waiting: int) -> int:
     """Open the last waiting node, in its own frame. Returns the length of its row of sums."""
     node = work.stack[0]
-    _copy_node(work.stack[waiting], node)
-    for feature in range(rules.n_features):
-        work.uses[feature] = 0
-    ancestor = node.parent
-    while ancestor != NONE:
-        work.uses[at(work.splits[at(ancestor)].feature)] += 1
-        ancestor = work.splits[at(ancestor)].parent
+    _count_uses(work, -1)
+    copy_node(work.stack[waiting], node)
+    _count_uses(work, 1)
     members, amounts = work.order[node.start : node.start + node.size], work.amounts
     for index in members:
-        amounts.weights[index], amounts.targets[index] = amounts_of(
-            rules, node, work.entries, index
-        )
-    n_sums = _renumber_classes(rules, work, members) if rules.n_classes > 2 else 2
+        store_amounts(rules, node, work.entries, index, amounts, index)
+    _sum_squares(rules, work, members)
+    n_sums = 2
+    if has_outputs(rules):
+        n_sums = 1 + (rules.n_classes or rules.n_outputs)
+    elif rules.n_classes > 2:
+        n_sums = _renumber_classes(rules, work, members)
     total = work.total[:n_sums]
-    for channel in range(n_sums):
-        total[channel] = 0
+    clear(total)
     for index in members:
-        add_entry(total, amounts, index)
+        add_entry(rules, total, amounts, index)
     return n_sums
 
 
@@ -153,50 +174,48 @@ def _renumber_classes(rules: Rules, work: Subtree, members: Array) -> int:
 
 
 @inlined
-def is_constant(ranked: Array) -> bool:
-    return ranked[0] >> PLACE_SHIFT == ranked[at(len(ranked) - 1)] >> PLACE_SHIFT
-
-
-@inlined
-def _count_known(ranked: Array) -> int:
-    count = len(ranked)
-    while ranked[at(count - 1)] & MISSING_FLAG:
-        count -= 1
-    return count
-
-
-@inlined
 def search_node(
-    rules: Rules, work: Subtree, lists: Array, left: Array, first: int, step: int
+    rules: Rules, table: Table, work: Subtree, lists: Array, scratch: Scratch, first: int, step: int
 ) -> Choice:
-    """The open node's best cut in draws `first`, `first + step`, ... `left` is scratch sums."""
-    node, total = work.stack[0], work.total[: len(left)]
+    """The open node's best cut in draws `first`, `first + step`, ..."""
+    node = work.stack[0]
     start, size = node.start, node.size
     best = no_choice()
     for draw in range(first, rules.n_features, step):
-        if draw >= rules.max_features and best.code != NONE:
+        if is_too_late(rules, best, draw):
             break
         feature = drawn_feature(rules, node.seed, draw)
         ranked = lists[feature, start : start + size]
-        if is_constant(ranked):
-            continue
-        n_known = _count_known(ranked)
-        for missing_left in range(2 if n_known < size else 1):
-            n_before = missing_left * (size - n_known)
-            for channel in range(len(left)):
-                left[channel] = 0
-            for position in range(size - n_before, size):
-                add_entry(left, work.amounts, ranked[position] & INDEX_MASK)
-            stop = max(0, min(n_known, size - rules.min_leaf - n_before))
-            span = Sweep(
-                0,
-                stop,
-                rules.min_leaf - 1 - n_before,
-                work.uses[feature],
-                encode(draw, missing_left),
-            )
-            best = sweep(rules, ranked, span, work.amounts, left, total, best)
+        if not is_constant(ranked):
+            listed = Listed(ranked, feature, draw, NONE, 0)
+            best = search_list(rules, table, work, listed, scratch, best)
     return best
+
+
+@extension
+def _settle_split(rules: Rules, work: Subtree, split: Record) -> None:
+    if needs_settling(rules, split.feature):
+        node = work.stack[0]
+        left_weight = left_sum = 0
+        for index in work.order[node.start : node.start + split.left_size]:
+            left_weight += work.amounts.weights[index]
+            left_sum += work.amounts.targets[index]
+        pair = Pair(left_weight, left_sum, work.total[0], work.total[1])
+        split.gain, node.middle = settle(rules, node, pair, split.gain)
+
+
+@inlined
+def order_children(rules: Rules, work: Subtree, ranked: Array, split: Record) -> None:
+    """Finish a split whose `goes_left` is filled, and put its entries in their children's order."""
+    node = work.stack[0]
+    split.parent, split.branch = node.parent, node.branch
+    next_left, next_right = node.start, node.start + split.left_size
+    for item in ranked:
+        goes_left = work.goes_left[item & INDEX_MASK]
+        work.order[at(choose(goes_left != 0, next_left, next_right))] = item & INDEX_MASK
+        next_left += goes_left
+        next_right += 1 - goes_left
+    _settle_split(rules, work, split)
 
 
 @inlined
@@ -205,58 +224,40 @@ def record_split(
     table: Table,
     work: Subtree,
     lists: Array,
-    n_sums: int,
+    scratch: Scratch,
     best: Choice,
-    split: Record,
-) -> None:
-    """Write the open node's split, and put its entries in their children's order."""
-    node = work.stack[0]
-    draw, missing_left, position = decode(best)
-    feature = drawn_feature(rules, node.seed, draw)
-    ranked = lists[feature, node.start : node.start + node.size]
-    n_known = _count_known(ranked)
-    split.feature, split.parent, split.branch = feature, node.parent, node.branch
-    split.gain = raw_gain(rules, node, n_sums, best.gain)
-    split.missing = missing_left if n_known < node.size else MISSING_UNSEEN
-    split.left_size = position + 1 + missing_left * (node.size - n_known)
-    split.threshold = math.inf
-    if position + 1 < n_known:
-        lower = value_at(table, work.entries.rows[ranked[position] & INDEX_MASK], feature)
-        upper = value_at(table, work.entries.rows[ranked[position + 1] & INDEX_MASK], feature)
-        split.threshold = midpoint(lower, upper)
-    next_left, next_right = node.start, node.start + split.left_size
-    for item in range(node.size):
-        index = ranked[item] & INDEX_MASK
-        goes_left = item <= position or (item >= n_known and missing_left == 1)
-        work.goes_left[index] = goes_left
-        work.order[at(next_left if goes_left else next_right)] = index
-        next_left += goes_left
-        next_right += not goes_left
+    count: int,
+) -> bool:
+    """Write the open node's split as number `count`. Returns whether it is worth making."""
+    if best.code == NONE:
+        return False
+    node, split = work.stack[0], work.splits[count]
+    split.feature = drawn_feature(rules, node.seed, decode(best)[0])
+    ranked = lists[split.feature, node.start : node.start + node.size]
+    apply_choice(rules, table, work, ranked, scratch, best, split)
+    order_children(rules, work, ranked, split)
+    return split.gain >= rules.min_gain
 
 
 @inlined
-def is_worth_making(rules: Rules, work: Subtree, n_sums: int, best: Choice) -> bool:
-    return best.code != NONE and raw_gain(rules, work.stack[0], n_sums, best.gain) >= rules.min_gain
-
-
-@inlined
-def push_children(rules: Rules, work: Subtree, waiting: int, left_size: int, parent: int) -> int:
-    """Add those children of the open node that may split. Returns how many nodes then wait."""
-    node = work.stack[0]
+def push_children(rules: Rules, work: Subtree, waiting: int, parent: int) -> int:
+    """Add those children of split `parent` that may split. Returns how many nodes then wait."""
+    node, split = work.stack[0], work.splits[parent]
+    left_size = np.int64(split.left_size)
     for turn in range(2):
         branch = turn if 2 * left_size > node.size else 1 - turn
         start = node.start + branch * left_size
         size = node.size - left_size if branch else left_size
-        low, high, heaviest = math.inf, -math.inf, 0.0
+        anchor, extent = work.entries.rows[work.order[start]], (math.inf, -math.inf, 0.0)
         for index in work.order[start : start + size]:
-            low = min(low, work.entries.targets[index])
-            high = max(high, work.entries.targets[index])
-            heaviest = max(heaviest, raw_weight(rules, work.entries, index))
-        if may_split(rules, size, node.depth + 1, low, high):
+            extent = widened(rules, work.entries, index, anchor, extent)
+        if may_split(rules, size, node.depth + 1, extent[0], extent[1]):
             waiting += 1
             child = work.stack[waiting]
             _place_node(child, start, size, node.depth + 1, hashed(node.seed, branch), parent)
-            child.branch, child.low, child.high, child.heaviest = branch, low, high, heaviest
+            child.low, child.high, child.heaviest = extent
+            child.branch, child.anchor = branch, anchor
+            bound_child(rules, node, split.feature, node.middle, child)
     return waiting
 
 

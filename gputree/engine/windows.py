@@ -2,13 +2,18 @@
 
 from typing import Any, NamedTuple
 
-from gputree.engine.arithmetic import choose, midpoint
+import numpy as np
+
+from gputree.engine.arithmetic import at, choose, midpoint
 from gputree.engine.bins import count_below
-from gputree.engine.criteria import Choice, decode, no_choice
-from gputree.engine.fixed_point import amounts_of, raw_gain
+from gputree.engine.choices import Choice, decode, no_choice
+from gputree.engine.criteria import Pair, Sums
+from gputree.engine.fixed_point import raw_gain
 from gputree.engine.records import MISSING_LEFT, NONE, Array, Entries, Record, Rules
-from gputree.engine.sweep import PLACE_SHIFT, Amounts, Sweep, sweep
-from gputree.jit import inlined
+from gputree.engine.scores import needs_settling, settle
+from gputree.engine.subsets import tally_code
+from gputree.engine.sweep import PLACE_SHIFT, Amounts, Sweep, store_amounts, sweep
+from gputree.jit import extension, inlined
 
 # Each entry of a node being split gets a mark. Bit 0 is its side of the cut between the bins.
 LEFT, RIGHT, LOW_WINDOW, HIGH_WINDOW = range(4)
@@ -31,6 +36,12 @@ def mark_of(cut: Record, code: Any, missing_code: int) -> int:
 
 
 @inlined
+def subset_mark(sides: Array, cut: Record, category: float) -> int:
+    """`sides[cut.subset]` holds the mark of missing values, then that of each category."""
+    return np.int64(sides[at(cut.subset), at(tally_code(category))])
+
+
+@inlined
 def load_window(
     rules: Rules,
     node: Record,
@@ -48,9 +59,7 @@ def load_window(
             place = index
         item = window.offset + index
         found.ranked[item] = place << PLACE_SHIFT | item
-        weight, target = amounts_of(rules, node, entries, found.positions[item])
-        found.amounts.weights[item] = weight
-        found.amounts.targets[item] = target
+        store_amounts(rules, node, entries, found.positions[item], found.amounts, item)
 
 
 @inlined
@@ -66,6 +75,7 @@ def before_window(bins: Array, cut: Record, window: Record, channel: int) -> int
 @inlined
 def sweep_window(
     rules: Rules,
+    node: Record,
     bins: Array,
     cut: Record,
     window: Record,
@@ -77,10 +87,25 @@ def sweep_window(
     """The best cut after one of entries `start` to `stop`. `left` holds the sums before them."""
     n_before, size = before_window(bins, cut, window, 0), bins[len(bins) - 1, 0]
     stop = min(stop, window.size - 1, size - rules.min_leaf - n_before)
-    span = Sweep(start, max(start, stop), rules.min_leaf - 1 - n_before, 0, 0)
+    span = Sweep(start, max(start, stop), rules.min_leaf - 1 - n_before, cut.feature, 0, 0)
     ranked = found.ranked[window.offset : window.offset + window.size]
     total = bins[len(bins) - 1, rules.weighted :]
-    return sweep(rules, ranked, span, found.amounts, left, total, no_choice())
+    return sweep(rules, node, ranked, span, found.amounts, Sums(left, total, total, 0), no_choice())
+
+
+@extension
+def _settle_window(
+    rules: Rules, node: Record, bins: Array, cut: Record, window: Record, found: Gathered, last: int
+) -> None:
+    if needs_settling(rules, cut.feature):
+        left_weight = before_window(bins, cut, window, rules.weighted)
+        left_sum = before_window(bins, cut, window, rules.weighted + 1)
+        for item in range(window.offset, last + 1):
+            left_weight += found.amounts.weights[item]
+            left_sum += found.amounts.targets[item]
+        total = bins[len(bins) - 1, rules.weighted :]
+        pair = Pair(left_weight, left_sum, total[0], total[1])
+        window.gain, window.middle = settle(rules, node, pair, window.gain)
 
 
 @inlined
@@ -93,10 +118,11 @@ def describe_window(
     found: Gathered,
     best: Choice,
 ) -> None:
-    window.gain = -1.0
+    window.score = best.score
     if best.code != NONE:
         position = decode(best)[2]
         item = window.offset + position
-        window.gain = raw_gain(rules, node, bins.shape[1] - rules.weighted, best.gain)
+        window.gain = raw_gain(rules, node, bins.shape[1] - rules.weighted, best.score)
+        _settle_window(rules, node, bins, cut, window, found, item)
         window.threshold = midpoint(found.values[item], found.values[item + 1])
         window.left_size = before_window(bins, cut, window, 0) + position + 1

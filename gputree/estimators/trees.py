@@ -1,26 +1,49 @@
-"""The two CART estimators."""
+"""The CART estimators, and their extremely randomized versions."""
 
-from types import ModuleType
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.validation import check_is_fitted
 
-from gputree.cpu import predict as cpu_predict
-from gputree.devices import array_module, fit_tree, is_on_gpu, to_host
-from gputree.engine.records import ENTROPY, GINI, SQUARED_ERROR, Array, Entries, Rules
-from gputree.estimators import inputs, parameters
-from gputree.grow import Growth
-from gputree.tree import Tree
+from gputree.devices import array_module, to_host
+from gputree.engine import records
+from gputree.engine.records import Array
+from gputree.estimators import targets as checks
+from gputree.estimators.base import NOT_METADATA, BaseDecisionTree
+from gputree.estimators.targets import Targets
+from gputree.pruning.cutting import merge_agreeing_leaves
+
+# The settings under which either estimator grows the default tree of R's rpart.
+RPART = MappingProxyType(
+    {
+        "min_samples_split": 20,
+        "min_samples_leaf": 7,
+        "max_depth": 30,
+        "ccp_alpha": 0.01,
+        "ccp_cost": "error",
+        "ties": "first",
+    }
+)
 
 _PARAMETERS = """
-    max_depth, min_samples_split, min_samples_leaf, max_features, max_leaf_nodes, \
-min_impurity_decrease
+    splitter, max_depth, min_samples_split, min_samples_leaf, min_weight_fraction_leaf, \
+max_features, max_leaf_nodes, min_impurity_decrease, monotonic_cst
         As in scikit-learn.
     random_state : int, RandomState or None
-        Seeds the features that `max_features` draws. Nothing else is random.
+        Seeds `max_features`, the random splitter and the folds of `ccp_cv`.
+    ccp_alpha : float, "cv" or "1se", default=0.0
+        The price of a leaf in cost-complexity pruning. "cv" takes the size with the least
+        cross-validated error, and "1se" the smallest within one standard error of that.
+    categorical_features : "from_dtype", array-like of bool, int or str, or None
+        By default, a table's text, category and boolean columns.
+    ccp_cost : {"impurity", "error"}, default="impurity"
+        What pruning weighs. "error" is the training error relative to the root's, as in rpart.
+    ccp_cv : int, splitter or list of (train, test) rows, default=10
+        The folds behind `ccp_alpha="cv"` and `"1se"`.
+    ties : {"gap", "first"}, default="gap"
+        Among equally good cuts, the one with the widest gap, or that of the first feature.
     device : {"auto", "cpu", "cuda"}, default="auto"
         Where `fit` runs. It changes the time, never the tree. Prediction runs where its rows lie.
     max_bins : int, default=255
@@ -30,130 +53,98 @@ min_impurity_decrease
 """
 
 
-class _DecisionTree(BaseEstimator):
-    _criteria: ClassVar[dict[str, int]]
-    tree_: Tree
-    max_features: float | str | None
-    device: str
-    n_jobs: int | None
-
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        """scikit-learn reads the parameters' names off each class's own `__init__`."""
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree. A fit that fails or is interrupted leaves the model as it was."""
-        parameters.check_parameters(self)
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
-        before = dict(vars(self))
-        try:
-            X = inputs.check_table(self, X, fitting=True)
-            self._fit(X, y, inputs.check_weights(sample_weight, len(X)))
-        except BaseException:
-            self.__dict__ = before
-            raise
-        self.n_outputs_ = 1
-        self.max_features_ = parameters.features_per_node(self.max_features, X.shape[1])
-        return self
-
-    def _fit(self, X: Array, y: Any, weights: Array | None) -> None:
-        raise NotImplementedError
-
-    def _grow(self, X: Array, targets: Array, weights: Array | None, n_classes: int) -> None:
-        def prepare(xp: ModuleType) -> tuple[Entries, Rules, Growth]:
-            entries = inputs.make_entries(targets, weights, xp)
-            weighted = weights is not None
-            return entries, *parameters.settings_for(self, X.shape, entries, n_classes, weighted)
-
-        self.tree_, self.device_ = fit_tree(X, prepare, self.device, self.n_jobs)
-
-    def _fitted_tree(self) -> Tree:
-        if "tree_" not in vars(self):
-            check_is_fitted(self, "tree_")
-        return self.tree_
-
-    def _look_up(self, X: Any, *maps: np.ndarray) -> Array:
-        tree = self._fitted_tree()
-        X = inputs.check_table(self, X, fitting=False)
-        if not is_on_gpu(X):
-            return cpu_predict.look_up(tree, X, maps, self.n_jobs)
-        from gputree.kernels import predict as cuda_predict
-
-        return cuda_predict.look_up(tree, X, maps)
-
-    def apply(self, X: Any) -> Array:
-        """The number of each row's leaf."""
-        return self._look_up(X)
-
-    def get_depth(self) -> int:
-        return self._fitted_tree().max_depth
-
-    def get_n_leaves(self) -> int:
-        return self._fitted_tree().n_leaves
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the tree's whole decrease in weighted impurity."""
-        return self._fitted_tree().compute_feature_importances()
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
-
-
-class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
+class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
     __doc__ = f"""A CART classification tree.
 
     Parameters
     ----------
-    criterion : {{"gini", "entropy", "log_loss"}}, default="gini"{_PARAMETERS}"""
+    criterion : {{"gini", "entropy", "log_loss", "gain_ratio", "error"}}, default="gini"
+    class_weight : dict, list of dicts, "balanced" or None, default=None{_PARAMETERS}"""
 
-    _criteria: ClassVar[dict[str, int]] = {"gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY}
+    __metadata_request__predict_proba = NOT_METADATA
+
+    _criteria: ClassVar[dict[str, int]] = {
+        "gini": records.GINI,
+        "entropy": records.ENTROPY,
+        "log_loss": records.ENTROPY,
+        "gain_ratio": records.GAIN_RATIO,
+        "error": records.ERROR,
+    }
+    class_weight: dict | list | str | None
+    classes_: Any
+    n_classes_: Any
 
     def __init__(
         self,
         *,
         criterion: str = "gini",
+        splitter: str = "best",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = None,
         random_state: int | np.random.RandomState | None = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        class_weight: dict | list | str | None = None,
+        ccp_alpha: float | str = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        ccp_cost: str = "impurity",
+        ccp_cv: Any = 10,
+        ties: str = "gap",
         device: str = "auto",
         max_bins: int = 255,
         n_jobs: int | None = None,
     ) -> None:
         self._store_parameters(locals())
 
-    def _fit(self, X: Array, y: Any, weights: Array | None) -> None:
-        self.classes_, numbers = inputs.check_labels(y, len(X))
-        self.n_classes_ = len(self.classes_)
-        has_weight = np.ones(self.n_classes_, bool)
-        if weights is not None:  # a class seen only in weightless rows must not affect the search
-            has_weight, numbers = inputs.drop_weightless_classes(numbers, weights, self.n_classes_)
-        self._grow(X, numbers, weights, int(np.count_nonzero(has_weight)))
-        if not has_weight.all():
-            self.tree_ = self.tree_.with_classes(has_weight)
+    def _check_targets(self, y: Any, weights: Array | None, n_rows: int) -> Targets:
+        return checks.check_labels(y, weights, n_rows, self.class_weight)
 
-    def predict(self, X: Any) -> Array:
+    def _record_classes(self, targets: Targets) -> None:
+        if not all(marks.all() for marks in targets.has_weight):
+            self.tree_ = self.tree_.with_classes(targets.has_weight)
+        self.classes_, self.n_classes_ = targets.classes, self.tree_.n_classes.copy()
+        if targets.n_outputs == 1:
+            self.classes_, self.n_classes_ = self.classes_[0], int(self.n_classes_[0])
+
+    def _held_out_targets(self, y: Any, n_rows: int) -> np.ndarray:
+        """A class that training did not see is -1, which no node predicts."""
+        classes, numbers = checks.number_labels(y, n_rows)
+        ours = self.classes_ if self.n_outputs_ > 1 else [self.classes_]
+        targets = np.zeros((n_rows, len(classes)))
+        for output, own in enumerate(ours[: len(classes)]):
+            places = {label: place for place, label in enumerate(own.tolist())}
+            renumbered = np.array([places.get(label, -1) for label in classes[output].tolist()])
+            if renumbered.max() < 0:
+                raise ValueError(f"y has none of the model's classes, which are {own}.")
+            targets[:, output] = renumbered[to_host(numbers[output]).astype(np.intp)]
+        return targets
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
         """Each row's most probable class. On a tie, the first."""
-        return self._look_up(X, self._fitted_tree().best_class, self.classes_)
+        best = self._fitted_tree().best_class
+        if self.n_outputs_ == 1:
+            return self._look_up(X, check_input, best[:, 0], self.classes_)
+        firsts = np.cumsum(self.n_classes_) - self.n_classes_
+        return self._look_up(X, check_input, best + firsts, np.concatenate(self.classes_))
 
-    def predict_proba(self, X: Any) -> Array:
-        """The classes' shares of the training weight in each row's leaf."""
-        return self._look_up(X, self._fitted_tree().nodes.values)
+    def predict_proba(self, X: Any, check_input: bool = True) -> Array:
+        """The classes' shares of the weight in each row's leaf. Several outputs give a list."""
+        values = self._fitted_tree().value
+        if self.n_outputs_ == 1:
+            return self._look_up(X, check_input, values[:, 0])
+        shares = self._look_up(X, check_input, values)
+        return [shares[:, output, :count] for output, count in enumerate(self.n_classes_.tolist())]
 
     def predict_log_proba(self, X: Any) -> Array:
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return array_module(shares).log(shares)
+            if self.n_outputs_ == 1:
+                return array_module(shares).log(shares)
+            return [array_module(own).log(own) for own in shares]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows predicted right."""
@@ -161,40 +152,130 @@ class DecisionTreeClassifier(ClassifierMixin, _DecisionTree):
             to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight)
         )
 
+    def with_merged_leaves(self) -> Self:
+        """A copy that predicts the same classes, without the splits that change none."""
+        return self._with_tree(merge_agreeing_leaves(self._fitted_tree()))
 
-class DecisionTreeRegressor(RegressorMixin, _DecisionTree):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
     __doc__ = f"""A CART regression tree.
 
     Parameters
     ----------
-    criterion : {{"squared_error"}}, default="squared_error"{_PARAMETERS}"""
+    criterion : {{"squared_error", "absolute_error", "poisson"}}, default="squared_error"\
+{_PARAMETERS}"""
 
-    _criteria: ClassVar[dict[str, int]] = {"squared_error": SQUARED_ERROR}
+    _criteria: ClassVar[dict[str, int]] = {
+        "squared_error": records.SQUARED_ERROR,
+        "absolute_error": records.ABSOLUTE_ERROR,
+        "poisson": records.POISSON,
+    }
 
     def __init__(
         self,
         *,
         criterion: str = "squared_error",
+        splitter: str = "best",
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = None,
         random_state: int | np.random.RandomState | None = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
+        ccp_alpha: float | str = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        ccp_cost: str = "impurity",
+        ccp_cv: Any = 10,
+        ties: str = "gap",
         device: str = "auto",
         max_bins: int = 255,
         n_jobs: int | None = None,
     ) -> None:
         self._store_parameters(locals())
 
-    def _fit(self, X: Array, y: Any, weights: Array | None) -> None:
-        self._grow(X, inputs.check_targets(y, len(X)), weights, n_classes=0)
+    def _check_targets(self, y: Any, weights: Array | None, n_rows: int) -> Targets:
+        targets = checks.check_values(y, weights, n_rows)
+        if self.criterion == "poisson":
+            checks.check_counts(targets)
+        return targets
 
-    def predict(self, X: Any) -> Array:
-        """The weighted mean of the training targets in each row's leaf."""
-        return self._look_up(X, self._fitted_tree().nodes.values[:, 0])
+    def _held_out_targets(self, y: Any, n_rows: int) -> np.ndarray:
+        return to_host(self._check_targets(y, None, n_rows).values).reshape(n_rows, -1)
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        """The weighted mean of the training targets in each row's leaf, or their median."""
+        values = self._fitted_tree().value
+        return self._look_up(
+            X, check_input, values[:, :, 0] if self.n_outputs_ > 1 else values[:, 0, 0]
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R²."""
         return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
+
+
+class ExtraTreeClassifier(DecisionTreeClassifier):
+    """A `DecisionTreeClassifier` that by default tries one random cut in each of a few features."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        random_state: int | np.random.RandomState | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: dict | list | str | None = None,
+        ccp_alpha: float | str = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        ccp_cost: str = "impurity",
+        ccp_cv: Any = 10,
+        ties: str = "gap",
+        device: str = "auto",
+        max_bins: int = 255,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store_parameters(locals())
+
+
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """A `DecisionTreeRegressor` that by default tries one random cut in each feature."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        random_state: int | np.random.RandomState | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float | str = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        ccp_cost: str = "impurity",
+        ccp_cv: Any = 10,
+        ties: str = "gap",
+        device: str = "auto",
+        max_bins: int = 255,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store_parameters(locals())

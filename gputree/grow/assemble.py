@@ -5,27 +5,62 @@ from typing import Any
 import numpy as np
 
 from gputree.backend import Backend
-from gputree.engine.arithmetic import LN2, log
-from gputree.engine.leaves import MEAN, VARIANCE, WEIGHT
-from gputree.engine.records import ENTROPY, MISSING_UNSEEN, NONE, ROUTE, Rules
-from gputree.jit import compiled, inlined
-from gputree.tree import LEAF, UNDEFINED, Nodes, Tree
+from gputree.cpu.workers import Workers
+from gputree.engine.records import NONE, ROUTE, Array, Rules
+from gputree.engine.routing import Subsets
+from gputree.grow.statistics import class_counts, fill_statistics
+from gputree.jit import compiled
+from gputree.nodes import LEAF, UNDEFINED, Nodes, first_entries
+from gputree.table import Table, as_table, value_at
+from gputree.tree import Tree
 
 
-def assemble(backend: Backend, rules: Rules, splits: np.ndarray, n_entries: int) -> Tree:
-    count = 2 * len(splits) + 1
+def assemble(
+    backend: Backend, rules: Rules, splits: np.ndarray, n_entries: int, X: Any, workers: Workers
+) -> Tree:
+    count, n_classes = 2 * len(splits) + 1, class_counts(rules)
     nodes = Nodes(
         routes=np.empty(count, ROUTE),
         missing_left=np.zeros(count, np.uint8),
         sizes=np.empty(count, np.int32),
         weights=np.empty(count),
         impurities=np.empty(count),
-        values=np.empty((count, max(1, rules.n_classes))),
+        values=np.zeros((count, rules.n_outputs, max(n_classes))),
     )
     borders = np.empty(len(splits) + 2, np.int64)
     depth = _lay_out(splits, n_entries, np.zeros((len(splits), 4), np.int32), nodes, borders)
-    _fill_statistics(rules, backend.summarize_leaves(borders), nodes)
-    return Tree(nodes, rules.n_features, depth)
+    fill_statistics(backend, rules, borders, nodes, workers)
+    subsets: Any = ()
+    if rules.extras and np.isnan(splits["threshold"]).any():
+        subsets = _read_subsets(rules, nodes, X, backend.host_entries().rows)
+    return Tree(nodes, rules.n_features, depth, n_classes, subsets)
+
+
+def _read_subsets(rules: Rules, nodes: Nodes, X: Any, rows: np.ndarray) -> Subsets:
+    """A child's rows are contiguous, so they show which categories it took."""
+    splits = np.flatnonzero(np.isnan(nodes.routes["threshold"]))
+    routes, n_categories = nodes.routes[splits], rules.extras.features["n_categories"]
+    children = np.where(nodes.missing_left[splits], routes["right"], splits + 1)
+    starts, sizes = first_entries(nodes)[children], nodes.sizes[children]
+    jobs = np.stack([splits, routes["feature"], starts, starts + sizes], axis=1)
+    keys = np.empty(np.minimum(sizes, n_categories[routes["feature"]]).sum(), np.int64)
+    count = _list_categories(as_table(X), rows, jobs, np.full(n_categories.max(), NONE), keys)
+    keys = np.sort(keys[:count])
+    starts = np.searchsorted(keys, np.arange(len(nodes.sizes) + 1) << 32)
+    return Subsets(starts, (keys & 0xFFFFFFFF).astype(np.float32))
+
+
+@compiled
+def _list_categories(table: Table, rows: Array, jobs: Array, last_seen: Array, keys: Array) -> int:
+    count = 0
+    for job in jobs:
+        node, feature, start, stop = job[0], job[1], job[2], job[3]
+        for row in rows[start:stop]:
+            category = int(value_at(table, row, feature))
+            if last_seen[category] != node:
+                last_seen[category], keys[count] = node, node << 32 | category
+                count += 1
+    return count
 
 
 @compiled
@@ -60,58 +95,3 @@ def _lay_out(
             borders[leaf + 1] = borders[leaf] + nodes.sizes[node]
             leaf += 1
     return deepest
-
-
-@compiled
-def _fill_statistics(rules: Rules, summaries: np.ndarray, nodes: Nodes) -> None:
-    """Copy each leaf's summary, and merge children into their parents."""
-    weights, values, impurities = nodes.weights, nodes.values, nodes.impurities
-    leaf = len(summaries)
-    for node in range(len(weights) - 1, -1, -1):
-        left, right = node + 1, np.int64(nodes.routes[node].right)
-        if right == LEAF:
-            leaf -= 1
-            if rules.n_classes:
-                for label in range(rules.n_classes):
-                    values[node, label] = summaries[leaf, label]
-            else:
-                weights[node], values[node, 0] = summaries[leaf, WEIGHT], summaries[leaf, MEAN]
-                impurities[node] = summaries[leaf, VARIANCE]
-        elif rules.n_classes:
-            for label in range(rules.n_classes):
-                values[node, label] = values[left, label] + values[right, label]
-            _normalize(rules, nodes, left)
-            _normalize(rules, nodes, right)
-        else:
-            _merge_moments(nodes, node, left, right)
-        if nodes.missing_left[node] == MISSING_UNSEEN:
-            nodes.missing_left[node] = weights[left] > weights[right]
-    if rules.n_classes:
-        _normalize(rules, nodes, 0)
-
-
-@inlined
-def _normalize(rules: Rules, nodes: Nodes, node: Any) -> None:
-    """Turn a node's weight in each class into its weight, class shares and impurity."""
-    shares = nodes.values[node]
-    weight = impurity = 0.0
-    for class_weight in shares:
-        weight += class_weight
-    for label in range(len(shares)):
-        share = shares[label] = shares[label] / weight
-        if rules.criterion != ENTROPY:
-            impurity += share * (1.0 - share)
-        elif share > 0.0:
-            impurity -= share * log(share) / LN2
-    nodes.weights[node], nodes.impurities[node] = weight, impurity
-
-
-@inlined
-def _merge_moments(nodes: Nodes, node: int, left: int, right: Any) -> None:
-    weights, means, variances = nodes.weights, nodes.values, nodes.impurities
-    weights[node] = weights[left] + weights[right]
-    on_left, on_right = weights[left] / weights[node], weights[right] / weights[node]
-    distance = means[left, 0] - means[right, 0]
-    means[node, 0] = on_left * means[left, 0] + on_right * means[right, 0]
-    within = on_left * variances[left] + on_right * variances[right]
-    variances[node] = within + on_left * distance * on_right * distance

@@ -1,18 +1,21 @@
 """The loop: large nodes split a batch at a time from histograms, small ones as whole subtrees."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gputree.backend import Backend
+from gputree.cpu.workers import Workers
+from gputree.engine.constraints import bound_child
 from gputree.engine.draws import hashed
-from gputree.engine.leaves import WEIGHT
-from gputree.engine.records import EXTENT, NODE, NONE, Rules, join_records
+from gputree.engine.records import EXTENT, NODE, NONE, Rules, category_counts, join_records
 from gputree.engine.subtree import may_split
 from gputree.grow.assemble import assemble
+from gputree.grow.categories import NO_SIDES, Categories
 from gputree.grow.histograms import Histograms
 from gputree.grow.ledger import Ledger
 from gputree.grow.splitting import Refined, partition, pieces_for, refine
+from gputree.jit import compiled
 from gputree.tree import Tree
 
 # These four shape the tree, so they are the same on every device. No node that is searched exactly
@@ -22,58 +25,52 @@ EXACT_NODE_ROWS = 1024  # and so is a node up to this size, or more among many c
 ZOOM_RATIO = 16  # a child left with this fraction of its split feature's bins is binned again
 REFRAME_RATIO = 256  # and one left with this fraction of its frame gets its own
 
-_GAIN_TOLERANCE = 1e-6  # a gain equal to the limit passes, though its targets were rounded
-
 
 class Growth(NamedTuple):
     """What the grower needs beyond the rules."""
 
     n_entries: int
-    extent: tuple[float, float, float]
+    extent: tuple[float, float, float, int]
     seed: int
     n_bins: int
     max_leaves: int | None
-    min_impurity_decrease: float
 
 
-def grow_tree(backend: Backend, rules: Rules, growth: Growth) -> Tree:
-    ledger = Ledger(_least_gain(backend, rules, growth), growth.max_leaves)
-    root = np.array(
-        [(0, growth.n_entries, 0, growth.seed, NONE, 0, NONE, 0, np.inf, *growth.extent)], NODE
-    )
-    small = root
+def grow_tree(backend: Backend, rules: Rules, growth: Growth, X: Any, workers: Workers) -> Tree:
+    """`X` is read on the host only for its categories."""
+    ledger = Ledger(rules.min_gain, growth.max_leaves)
+    place = 0, growth.n_entries, 0, growth.seed, NONE, 0, NONE, 0
+    small = root = np.array([(*place, np.inf, -np.inf, np.inf, 0, 0, *growth.extent)], NODE)
     if not may_split(rules, growth.n_entries, 0, *growth.extent[:2]):
         small = root[:0]
-    elif growth.n_entries > EXACT_TABLE_ROWS:
-        small = _LargeNodes(backend, rules, growth, ledger).split_all(root)
+    elif growth.n_entries > EXACT_TABLE_ROWS and not backend.is_exact:
+        small = _LargeNodes(backend, rules, growth, ledger, workers).split_all(root)
         small = small[small["priority"] >= ledger.min_gain]
         small = small[np.argsort(-small["size"], kind="stable")]
     if len(small):
         ledger.add_subtrees(small, *backend.grow_subtrees(small, ledger.min_gain))
-    return assemble(backend, rules, ledger.final_splits(), growth.n_entries)
-
-
-def _least_gain(backend: Backend, rules: Rules, growth: Growth) -> float:
-    if not growth.min_impurity_decrease:
-        return 0.0
-    summary = backend.summarize_leaves(np.array([0, growth.n_entries]))[0]
-    weight = summary.sum() if rules.n_classes else summary[WEIGHT]
-    decrease = growth.min_impurity_decrease / rules.target_unit / rules.target_unit
-    return float(weight) * decrease * (1 - _GAIN_TOLERANCE)
+    return assemble(backend, rules, ledger.final_splits(), growth.n_entries, X, workers)
 
 
 class _LargeNodes:
-    def __init__(self, backend: Backend, rules: Rules, growth: Growth, ledger: Ledger) -> None:
+    def __init__(
+        self, backend: Backend, rules: Rules, growth: Growth, ledger: Ledger, workers: Workers
+    ) -> None:
         self.backend, self.rules, self.ledger, self.n_bins = backend, rules, ledger, growth.n_bins
         # A histogram's cost grows with the classes, and exact search's does not.
         self.exact_rows = min(EXACT_NODE_ROWS * max(8, rules.n_classes) // 8, EXACT_TABLE_ROWS)
         most_open = min(growth.n_entries // self.exact_rows, 1 << min(rules.max_depth - 1, 31))
         self.histograms = Histograms(backend, rules, growth.n_bins, max(1, most_open))
         self.small: list[np.ndarray] = []
+        self.ordered = np.flatnonzero(category_counts(rules) == 0)  # the features cut by thresholds
+        self.batch_size, self.categories = self.histograms.batch_size, None
+        if len(self.ordered) < rules.n_features:
+            self.categories = Categories(backend, rules, growth.n_bins, workers)
+            self.batch_size = min(self.batch_size, self.categories.batch_size)
 
     def split_all(self, waiting: np.ndarray) -> np.ndarray:
         """Split until only small nodes are open, and return those."""
-        size = self.histograms.batch_size
+        size = self.batch_size
         while len(waiting):
             batch, waiting = waiting[-size:], waiting[:-size]
             batch = self._keep(batch, batch["priority"] >= self.ledger.min_gain)
@@ -87,12 +84,12 @@ class _LargeNodes:
 
     def _split(self, nodes: np.ndarray) -> np.ndarray:
         """Split a batch. Returns the large nodes that it leaves open."""
-        cuts = self._find_cuts(nodes)
+        cuts, sides = self._find_cuts(nodes)
         found = cuts["feature"] != NONE
         nodes, cuts = self._keep(nodes, found), cuts[found]
         if not len(nodes):
             return nodes
-        refined = refine(self.backend, nodes, cuts)
+        refined = refine(self.backend, nodes, cuts, sides, not self.rules.is_random)
         again = nodes[cuts["gain"] < 0]  # the bin that a cut stood in for had no legal cut
         again["legal_only"], again["slot"] = 1, NONE
         worthwhile = cuts["gain"] >= self.ledger.min_gain
@@ -104,17 +101,17 @@ class _LargeNodes:
         extents = partition(self.backend, nodes, cuts, refined.pieces)
         return join_records([self._open_children(nodes, cuts, refined, extents), again], NODE)
 
-    def _find_cuts(self, nodes: np.ndarray) -> np.ndarray:
+    def _find_cuts(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self.histograms.ensure(nodes)
         cuts = self.backend.find_cuts(nodes)
+        sides = self.categories.improve(nodes, cuts) if self.categories else NO_SIDES
         is_stuck = cuts["feature"] == NONE
-        if is_stuck.any():  # the bins may hide differences that finer ones show
-            stuck, n_features = nodes[is_stuck], self.rules.n_features
-            features = np.tile(np.arange(n_features), len(stuck))
-            self._zoom(np.repeat(stuck, n_features), features)
+        if is_stuck.any() and len(self.ordered):  # finer bins may show what these hide
+            stuck = nodes[is_stuck]
+            self._zoom(np.repeat(stuck, len(self.ordered)), np.tile(self.ordered, len(stuck)))
             self.backend.build_histograms(stuck, np.full(len(stuck), NONE))
             cuts[is_stuck] = self.backend.find_cuts(stuck)
-        return cuts
+        return cuts, sides
 
     def _zoom(self, nodes: np.ndarray, features: np.ndarray) -> None:
         self.backend.zoom(nodes, features, pieces_for(self.backend, nodes))
@@ -123,6 +120,8 @@ class _LargeNodes:
         self, nodes: np.ndarray, cuts: np.ndarray, refined: Refined, extents: np.ndarray
     ) -> np.ndarray:
         children = _children_of(nodes, cuts, self.ledger.add(nodes, cuts))
+        if self.rules.extras:
+            _bound_children(self.rules, nodes, cuts, children)
         sizes, depths = children["size"], children["depth"]
         is_open = may_split(self.rules, sizes, depths, extents["low"], extents["high"])
         is_large = is_open & (sizes > self.exact_rows)
@@ -151,6 +150,15 @@ def _children_of(nodes: np.ndarray, cuts: np.ndarray, split_numbers: np.ndarray)
     children["slot"], children["legal_only"] = NONE, 0
     children["priority"] = np.minimum(nodes["priority"], cuts["gain"])[:, None]
     return children
+
+
+@compiled
+def _bound_children(
+    rules: Rules, nodes: np.ndarray, cuts: np.ndarray, children: np.ndarray
+) -> None:
+    for index, cut in enumerate(cuts):
+        for child in children[index]:
+            bound_child(rules, nodes[index], cut.feature, cut.middle, child)
 
 
 def _outgrows_frame(rules: Rules, frames: np.ndarray, extents: np.ndarray) -> np.ndarray:

@@ -25,14 +25,16 @@ def pieces_for(backend: Backend, nodes: np.ndarray) -> np.ndarray:
     return cut_into_pieces(nodes, backend.part_rows(int(nodes["size"].sum())))
 
 
-def refine(backend: Backend, nodes: np.ndarray, cuts: np.ndarray) -> Refined:
-    """Give each cut its threshold, moving it inside a window where that gains more."""
+def refine(
+    backend: Backend, nodes: np.ndarray, cuts: np.ndarray, sides: np.ndarray, searches: bool
+) -> Refined:
+    """Give each cut its threshold. With `searches`, that may move inside a window."""
     pieces = pieces_for(backend, nodes)
-    census, firsts = backend.mark(pieces, cuts), first_pieces(pieces)
+    census, firsts = backend.mark(pieces, cuts, sides), first_pieces(pieces)
     lows = np.minimum.reduceat(census["low"], firsts)
     highs = np.maximum.reduceat(census["high"], firsts)
     is_mixed = lows < highs
-    windows = np.zeros(np.count_nonzero(is_mixed), WINDOW)
+    windows = np.zeros(np.count_nonzero(is_mixed) if searches else 0, WINDOW)
     if len(windows):
         sizes = np.add.reduceat(census["size"], firsts) * is_mixed
         starts = starts_of(sizes.ravel()).reshape(-1, 2)
@@ -53,10 +55,13 @@ def _settle_cuts(
     for node, cut in enumerate(cuts):
         parts_missing = cut.high_bin == NONE
         cut.threshold = np.inf if parts_missing else midpoint(highs[node, 0], lows[node, 1])
+        if cut.subset != NONE:
+            cut.threshold = np.nan
     for window in windows:
         cut = cuts[window.node]
-        if window.gain > cut.gain:
-            cut.gain, cut.threshold, cut.left_size = window.gain, window.threshold, window.left_size
+        if window.score > (cut.score if cut.gain >= 0.0 else -1.0):
+            cut.score, cut.gain, cut.middle = window.score, window.gain, window.middle
+            cut.threshold, cut.left_size = window.threshold, window.left_size
             cut.split_window = window.side
 
 
@@ -66,6 +71,7 @@ def partition(
     """Part each node's entries. Returns `extents[node, branch]`."""
     by_piece, firsts = backend.partition(nodes, pieces, cuts), first_pieces(pieces)
     extents = np.empty((len(nodes), 2), EXTENT)
-    for field, merge in (("low", np.minimum), ("high", np.maximum), ("heaviest", np.maximum)):
+    for field in EXTENT.fields or ():
+        merge = np.minimum if field == "low" else np.maximum
         extents[field] = merge.reduceat(by_piece[field], firsts)
     return extents

@@ -6,7 +6,7 @@ The reductions hold a barrier, so they also order the memory accesses around it.
 
 import numpy as np
 
-from gputree.engine.criteria import Choice, better
+from gputree.engine.choices import Choice, better
 from gputree.engine.records import Rules
 from gputree.kernels.runtime import WARP, cuda, device_function
 
@@ -75,21 +75,21 @@ def block_scan(value: int) -> tuple[int, int]:
 
 @device_function
 def block_best(rules: Rules, best: Choice) -> Choice:
-    gains = cuda.shared.array(WARP, np.float64)
+    scores = cuda.shared.array(WARP, np.float64)
     gaps = cuda.shared.array(WARP, np.int64)
     codes = cuda.shared.array(WARP, np.int64)
     thread, n_threads = thread_and_count()
     for turn in range(5):
         other = Choice(
-            cuda.shfl_xor_sync(ALL_LANES, best.gain, 1 << turn),
+            cuda.shfl_xor_sync(ALL_LANES, best.score, 1 << turn),
             cuda.shfl_xor_sync(ALL_LANES, best.gap, 1 << turn),
             cuda.shfl_xor_sync(ALL_LANES, best.code, 1 << turn),
         )
         best = better(rules, best, other)
     if thread % WARP == 0:
-        gains[thread // WARP], gaps[thread // WARP], codes[thread // WARP] = best
+        scores[thread // WARP], gaps[thread // WARP], codes[thread // WARP] = best
     cuda.syncthreads()
     for warp in range(n_threads // WARP):
-        best = better(rules, best, Choice(gains[warp], gaps[warp], codes[warp]))
+        best = better(rules, best, Choice(scores[warp], gaps[warp], codes[warp]))
     cuda.syncthreads()
     return best

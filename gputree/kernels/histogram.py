@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.engine.arithmetic import at
-from gputree.engine.cuts import fill_in_weight
-from gputree.engine.fixed_point import amounts_of
+from gputree.engine.cuts import fill_in_weight, implies_weight
+from gputree.engine.fixed_point import amounts_of, has_outputs, target_in, term_of
 from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import NONE, Array, Entries, Rules
 from gputree.kernels.block import block_number, block_scan, run_of, thread_and_count
@@ -109,43 +109,45 @@ def _count(
     bin_words = tiling.bin_words if piece.stop - piece.start >= n_codes else 0
     high_offset = max(0, bin_words - n_channels)
     code_bits, code_mask = tiling.code_bits, (1 << tiling.code_bits) - 1
-    # Among many classes, `fill_in_weight` supplies the weight, which unweighted is the count.
-    adds_count = rules.n_classes <= 2 or rules.weighted != 0
-    adds_weight = rules.n_classes <= 2 and rules.weighted != 0
+    n_outputs = rules.n_outputs if has_outputs(rules) else 1
 
     for index in range(thread, width * n_codes * bin_words, n_threads):
         cells[index] = 0
     cuda.syncthreads()
 
     for position in range(piece.start + thread, piece.stop, n_threads):
-        row = words[entries.rows[position]]
-        weight, amount = amounts_of(rules, node, entries, position)
-        channel = rules.weighted + 1
-        if rules.n_classes > 2:
-            channel, amount = channel + amount, weight
-        word = bit = 0
-        for feature in range(width):
-            if bit & 63 == 0 or feature == 0:
-                bit = (first + feature) * code_bits
-                word = row[at(bit >> 6)] >> (bit & 63)
-            code = word & code_mask
-            word, bit = word >> code_bits, bit + code_bits
-            # A 32-bit index lets the compiler do this loop's arithmetic in 32 bits.
-            cell = np.uint32((feature * n_codes + code) * bin_words)
-            if bin_words == 1:
-                cuda.atomic.add(cells, cell, np.uint32(amount << 16 | 1))
-            elif bin_words:
-                _add_shared(cells, np.uint32(cell + channel), high_offset, amount)
-                if adds_count:
-                    cuda.atomic.add(cells, cell, np.uint32(1))
-                if adds_weight:
-                    _add_shared(cells, np.uint32(cell + 1), high_offset, weight)
-            else:
-                cuda.atomic.add(histogram, (feature, code, channel), amount)
-                if adds_count:
-                    cuda.atomic.add(histogram, (feature, code, 0), 1)
-                if adds_weight:
-                    cuda.atomic.add(histogram, (feature, code, 1), weight)
+        row = entries.rows[position]
+        weight, single = amounts_of(rules, node, entries, position)
+        for output in range(n_outputs):
+            target = target_in(rules, node, row, weight, output, single)
+            channel, amount = term_of(rules, weight, output, target)
+            channel += rules.weighted
+            # Unweighted, the weight is the count.
+            adds_count = output == 0 and (rules.weighted != 0 or not implies_weight(rules))
+            adds_weight = output == 0 and rules.weighted != 0 and not implies_weight(rules)
+            word = bit = 0
+            for feature in range(width):
+                if bit & 63 == 0 or feature == 0:
+                    bit = (first + feature) * code_bits
+                    word = words[row, at(bit >> 6)] >> (bit & 63)
+                code = word & code_mask
+                word, bit = word >> code_bits, bit + code_bits
+                # A 32-bit index lets the compiler do this loop's arithmetic in 32 bits.
+                cell = np.uint32((feature * n_codes + code) * bin_words)
+                if bin_words == 1:
+                    cuda.atomic.add(cells, cell, np.uint32(amount << 16 | 1))
+                elif bin_words:
+                    _add_shared(cells, np.uint32(cell + channel), high_offset, amount)
+                    if adds_count:
+                        cuda.atomic.add(cells, cell, np.uint32(1))
+                    if adds_weight:
+                        _add_shared(cells, np.uint32(cell + 1), high_offset, weight)
+                else:
+                    cuda.atomic.add(histogram, (feature, code, channel), amount)
+                    if adds_count:
+                        cuda.atomic.add(histogram, (feature, code, 0), 1)
+                    if adds_weight:
+                        cuda.atomic.add(histogram, (feature, code, 1), weight)
     cuda.syncthreads()
 
     for feature in range(width if bin_words else 0):
@@ -169,7 +171,7 @@ def _accumulate(rules: Rules, nodes: Array, parent_slots: Array, histograms: Arr
     node, feature = divmod(block_number(), histograms.shape[1])
     bins, parent = histograms[nodes[node].slot, feature], parent_slots[node]
     start, stop = run_of(len(bins), thread, n_threads)
-    if rules.n_classes > 2:
+    if implies_weight(rules):
         for code in range(start, stop):
             fill_in_weight(rules, bins[code])
     for channel in range(bins.shape[1]):

@@ -13,7 +13,8 @@ _STRETCH = 64
 
 
 def summarize_leaves(state: State, borders: np.ndarray) -> np.ndarray:
-    rules, n_leaves, width = state.rules, len(borders) - 1, summary_width(state.rules)
+    rules = state.rules._replace(extras=())  # which spares compiling twice
+    n_leaves, width = len(borders) - 1, summary_width(rules)
     n_runs, limits = n_leaves + int(borders[-1]) // _STRETCH, upload(borders)
     maxima = cupy.full((n_leaves, 3), -np.inf, np.float64)
     limbs = cupy.zeros((n_leaves, width, 2), np.int64)
@@ -47,7 +48,7 @@ def _frame(rules: Rules, maxima: Array, leaf: int) -> LeafFrame:
 def _measure(count: int, rules: Rules, entries: Entries, borders: Array, maxima: Array) -> None:
     if grid_thread() < count:
         leaf, start, stop = _locate(borders, grid_thread())
-        low, high, heaviest = measure_extent(rules, entries, start, stop, 1)
+        low, high, heaviest = measure_extent(rules, entries, start, stop, 1, 0)
         cuda.atomic.max(maxima, (leaf, 0), -low)
         cuda.atomic.max(maxima, (leaf, 1), high)
         cuda.atomic.max(maxima, (leaf, 2), heaviest)

@@ -3,7 +3,13 @@
 import numpy as np
 
 from gputree.engine.fixed_point import measure_extent
-from gputree.engine.partition import child_range, copy_entry, destinations, settle_side
+from gputree.engine.partition import (
+    child_anchor,
+    child_range,
+    copy_entry,
+    destinations,
+    settle_side,
+)
 from gputree.engine.pieces import first_pieces
 from gputree.engine.records import EXTENT, Array, Entries, Rules
 from gputree.engine.windows import RIGHT
@@ -26,7 +32,8 @@ def partition(state: State, nodes: np.ndarray, pieces: np.ndarray, cuts: np.ndar
     batch = state.send(nodes), state.send(pieces), state.send(cuts)
     rights = cupy.zeros(n_blocks + 1, np.int64)
     _count_rights.per_block(n_blocks, state.table, entries.rows, marks, *batch[1:], rights)
-    _scatter.per_block(n_blocks, rules, entries, marks, *batch, cupy.cumsum(rights), firsts, spare)
+    plain = rules._replace(extras=())  # which spares compiling twice
+    _scatter.per_block(n_blocks, plain, entries, marks, *batch, cupy.cumsum(rights), firsts, spare)
     extents = Buffer((n_blocks, 2), EXTENT)
     _copy_back.per_block(n_blocks, rules, spare, *batch, entries, extents)
     return extents.get()
@@ -96,8 +103,9 @@ def _copy_back(
         copy_entry(rules, spare, position, entries, position)
     for side in range(2):
         start, stop = child_range(nodes[piece.node], cuts[piece.node], piece, side)
-        low, high, heaviest = measure_extent(rules, spare, start + thread, stop, n_threads)
+        anchor = child_anchor(nodes[piece.node], cuts[piece.node], spare, side)
+        low, high, heaviest = measure_extent(rules, spare, start + thread, stop, n_threads, anchor)
         low, high, heaviest = -block_max(-low), block_max(high), block_max(heaviest)
         if thread == 0:
             extent = extents[block_number(), side]
-            extent.low, extent.high, extent.heaviest = low, high, heaviest
+            extent.low, extent.high, extent.heaviest, extent.anchor = low, high, heaviest, anchor

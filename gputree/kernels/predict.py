@@ -1,20 +1,20 @@
 """Rows down a finished tree, a thread each."""
 
+from typing import Any
+
 import numpy as np
 
 from gputree.engine.records import Array
 from gputree.engine.routing import child_for, is_split
 from gputree.kernels.block import grid_thread
-from gputree.kernels.runtime import cupy, kernel, upload, upload_table
+from gputree.kernels.runtime import cupy, kernel, upload_all, upload_table
 from gputree.table import Table
-from gputree.tree import Tree
 
 
-def look_up(tree: Tree, X: Array, maps: tuple[np.ndarray, ...]) -> Array:
+def look_up(routing: tuple, X: Any, maps: tuple[np.ndarray, ...]) -> Array:
     """Each row's leaf number, used as an index into each of `maps` in turn."""
-    found = cupy.empty(len(X), np.int64)
-    routes, missing_left = upload(tree.nodes.routes), upload(tree.nodes.missing_left)
-    _descend.for_each(len(X), upload_table(X), routes, missing_left, found)
+    found = cupy.empty(X.shape[0], np.int64)
+    _descend.for_each(len(found), upload_table(X), *map(upload_all, routing), found)
     for mapping in maps:
         if mapping.dtype.kind in "biuf":
             found = cupy.asarray(mapping)[found]
@@ -24,10 +24,12 @@ def look_up(tree: Tree, X: Array, maps: tuple[np.ndarray, ...]) -> Array:
 
 
 @kernel
-def _descend(count: int, table: Table, routes: Array, missing_left: Array, leaves: Array) -> None:
+def _descend(
+    count: int, table: Table, routes: Array, missing_left: Array, subsets: Any, leaves: Array
+) -> None:
     row = grid_thread()
     if row < count:
         node = 0
         while is_split(routes, node):
-            node = child_for(table, row, routes, missing_left, node)
+            node = child_for(table, row, routes, missing_left, subsets, node)
         leaves[row] = node

@@ -11,7 +11,17 @@ import numpy as np
 from numba import cuda
 
 from gputree.jit import announce_compiling, cached
-from gputree.table import Table, steps_of, table_of
+from gputree.table import (
+    Columns,
+    Frame,
+    SparseRows,
+    Table,
+    as_table,
+    columns_at,
+    is_matrix,
+    matrix_of,
+    steps_of,
+)
 
 __all__ = ["cuda", "cupy"]
 
@@ -56,15 +66,17 @@ def as_cupy(array: Any) -> Any:
     return cupy.asarray(array)
 
 
-def view(array: Any, shape: tuple[int, ...] | None = None, dtype: Any = None) -> Any:
-    """A CuPy array's memory as a contiguous kernel argument, which keeps that memory alive."""
+def view(
+    array: Any, shape: tuple[int, ...] | None = None, dtype: Any = None, held: Any = None
+) -> Any:
+    """A CuPy array's memory as a contiguous kernel argument, which keeps it and `held` alive."""
     description = {
         "version": 3,
         "data": (array.data.ptr, False),
         "shape": array.shape if shape is None else shape,
         "typestr": array.dtype if dtype is None else dtype,  # Numba takes any dtype here
     }
-    return cuda.from_cuda_array_interface(description, owner=array, sync=False)
+    return cuda.from_cuda_array_interface(description, owner=(array, held), sync=False)
 
 
 class Buffer:
@@ -87,17 +99,45 @@ def upload(array: np.ndarray) -> Buffer:
     return Buffer(array.shape, array.dtype, cupy.asarray(content))
 
 
+def _upload_array(host: np.ndarray) -> Any:
+    """`cupy.asarray` would pin, and keep, a second copy on the host."""
+    host = host if host.flags.f_contiguous else np.ascontiguousarray(host)
+    array = cupy.empty(host.shape, host.dtype, order="C" if host.flags.c_contiguous else "F")
+    array.set(host)
+    return array
+
+
+def _upload_frame(frame: Frame) -> Columns:
+    # A column that only holds a place is one value, repeated by a step of zero.
+    held = [_upload_array(column if column.strides[0] else column[:1]) for column in frame.columns]
+    layout, is_double = columns_at([column.data.ptr for column in held], held)
+    layout["step"][[len(column) == 1 for column in held]] = 0
+    described = upload(layout)
+    return Columns(view(described.bytes, layout.shape, layout.dtype, held), is_double)
+
+
 def upload_table(X: Any) -> Table:
-    """A float32 or float64 matrix as a kernel argument. One that is on the GPU is not copied."""
-    if isinstance(X, np.ndarray):  # `cupy.asarray` would pin, and keep, a second copy on the host
-        host = X if X.flags.f_contiguous else np.ascontiguousarray(X)
-        X = cupy.empty(X.shape, X.dtype, order="C" if host.flags.c_contiguous else "F")
-        X.set(host)
+    """A table as a kernel argument. A matrix that is on the GPU is not copied."""
+    if isinstance(X, Frame):
+        return _upload_frame(X)
+    if not is_matrix(X):
+        *arrays, is_double = as_table(X)
+        starts, features, values = (view(_upload_array(array)) for array in arrays)
+        return SparseRows(starts, features, values, is_double)
+    if isinstance(X, np.ndarray):
+        X = _upload_array(X)
     if not (steps := steps_of(X)):
         return upload_table(X.copy())
     row_step, column_step, reach = steps
     placeholders = Buffer(1, np.float32).view, Buffer(1, np.float64).view
-    return table_of(view(X, (reach,)), row_step, column_step, *placeholders)
+    return matrix_of(view(X, (reach,)), row_step, column_step, *placeholders)
+
+
+def upload_all(value: Any) -> Any:
+    """Host arrays within nested tuples, as a kernel argument."""
+    if isinstance(value, tuple):
+        return type(value)(*map(upload_all, value))
+    return upload(value).view if isinstance(value, np.ndarray) else value
 
 
 def as_argument(value: Any) -> Any:

@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from gputree.engine.criteria import Choice, better, no_choice
+from gputree.engine.choices import Choice, better, no_choice
 from gputree.engine.cuts import describe_cut, scan_bins
-from gputree.engine.draws import drawn_feature
 from gputree.engine.records import CENSUS, CUT, NONE, Array, Entries, Rules, record
-from gputree.engine.sweep import Amounts, add_entry
+from gputree.engine.sweep import Amounts, add_entry, clear
 from gputree.engine.windows import (
     LOW_WINDOW,
     Gathered,
@@ -16,6 +15,7 @@ from gputree.engine.windows import (
     describe_window,
     load_window,
     mark_of,
+    subset_mark,
     sweep_window,
 )
 from gputree.kernels.block import (
@@ -30,7 +30,7 @@ from gputree.kernels.runtime import WARP, Buffer, cuda, cupy, kernel, threads_fo
 from gputree.kernels.state import State
 from gputree.table import Table, value_at
 
-_CHOICE = record(gain="f8", gap="i8", code="i8")
+_CHOICE = record(score="f8", gap="i8", code="i8")
 _RUN_ROWS = 8  # the fewest window entries that are worth a thread
 
 
@@ -51,11 +51,11 @@ def _scan(rules: Rules, histograms: Array, nodes: Array, choices: Array) -> None
     thread, n_threads = thread_and_count()
     index, draw = divmod(block_number(), rules.n_features)
     node = nodes[index]
-    bins = histograms[node.slot, drawn_feature(rules, node.seed, draw)]
-    best = block_best(rules, scan_bins(rules, node, bins, draw, thread, n_threads, no_choice()))
+    own = scan_bins(rules, node, histograms[node.slot], draw, thread, n_threads, no_choice())
+    best = block_best(rules, own)
     if thread == 0:
         choice = choices[index, draw]
-        choice.gain, choice.gap, choice.code = best
+        choice.score, choice.gap, choice.code = best
 
 
 @kernel
@@ -64,13 +64,13 @@ def _pick(rules: Rules, histograms: Array, nodes: Array, choices: Array, cuts: A
     node, best = nodes[block_number()], no_choice()
     for draw in range(thread, rules.n_features, n_threads):
         choice = choices[block_number(), draw]
-        best = better(rules, best, Choice(choice.gain, choice.gap, choice.code))
+        best = better(rules, best, Choice(choice.score, choice.gap, choice.code))
     best = block_best(rules, best)
     if thread == 0:
         describe_cut(rules, node, histograms[node.slot], best, cuts[block_number()])
 
 
-def mark(state: State, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+def mark(state: State, pieces: np.ndarray, cuts: np.ndarray, sides: np.ndarray) -> np.ndarray:
     """Also keeps the values of window entries in the spare targets, for `refine`."""
     census, missing_code = Buffer((len(pieces), 2), CENSUS), state.histograms.shape[2] - 1
     _mark.per_block(
@@ -81,6 +81,7 @@ def mark(state: State, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
         state.entries.rows,
         state.send(pieces),
         state.send(cuts),
+        state.send(sides),
         state.marks,
         state.spare.targets,
         census,
@@ -96,6 +97,7 @@ def _mark(
     rows: Array,
     pieces: Array,
     cuts: Array,
+    sides: Array,
     marks: Array,
     values: Array,
     census: Array,
@@ -106,7 +108,11 @@ def _mark(
     lower = upper = (0, math.inf, -math.inf)  # a census of each window
     for position in range(piece.start + thread, piece.stop, n_threads):
         row = rows[position]
-        marks[position] = mark = mark_of(cut, np.int64(codes[row, cut.feature]), missing_code)
+        if cut.subset != NONE:
+            mark = subset_mark(sides, cut, value_at(table, row, cut.feature))
+        else:
+            mark = mark_of(cut, np.int64(codes[row, cut.feature]), missing_code)
+        marks[position] = mark
         if mark >= LOW_WINDOW:
             values[position] = value = value_at(table, row, cut.feature)
             if mark == LOW_WINDOW:
@@ -141,7 +147,8 @@ def refine(
         positions,
     )
     order = cupy.lexsort(keys)
-    ranked, weights, targets = (Buffer(count, np.int64) for _ in range(3))
+    ranked, weights = Buffer(count, np.int64), Buffer(count, np.int64)
+    targets = Buffer(count * state.rules.n_outputs, np.int64)
     found = Gathered(keys[0][order], positions[order], ranked, Amounts(weights, targets))
     threads = threads_for(-(-int(windows["size"].max()) // _RUN_ROWS))
     left = Buffer(
@@ -201,13 +208,13 @@ def _search(
     bins = histograms[node.slot, cut.feature]
     start, stop = run_of(window.size, thread, n_threads)
     load_window(rules, node, entries, window, found, start, stop)
-    for channel in range(len(left)):
-        left[channel] = 0
+    clear(left)
     for item in range(window.offset + start, window.offset + stop):
-        add_entry(left, found.amounts, item)
+        add_entry(rules, left, found.amounts, item)
     for channel in range(len(left)):
         earlier_runs = block_scan(left[channel])[0]
         left[channel] = earlier_runs + before_window(bins, cut, window, rules.weighted + channel)
-    best = block_best(rules, sweep_window(rules, bins, cut, window, found, start, stop, left))
+    own = sweep_window(rules, node, bins, cut, window, found, start, stop, left)
+    best = block_best(rules, own)
     if thread == 0:
         describe_window(rules, node, bins, cut, window, found, best)

@@ -3,16 +3,19 @@
 Sorted lists lie as `[entry, feature]`, so that threads walking their lists in step read together.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gputree.engine import subtree
 from gputree.engine.arithmetic import LAST_INTEGER, ordered_bits
+from gputree.engine.fixed_point import count_sums
+from gputree.engine.lists import Scratch, Subtree
 from gputree.engine.partition import copy_entry
 from gputree.engine.pieces import starts_of
 from gputree.engine.records import NODE, SPLIT, Array, Entries, Rules, join_records
-from gputree.engine.subtree import KEY_SHIFT, MAX_SUBTREE_ROWS, MISSING_KEY, STACK_DEPTH, Subtree
+from gputree.engine.subtree import KEY_SHIFT, MAX_SUBTREE_ROWS, MISSING_KEY, STACK_DEPTH
 from gputree.engine.sweep import Amounts
 from gputree.kernels.block import block_best, block_number, thread_and_count
 from gputree.kernels.runtime import WARP, Buffer, cuda, free_bytes, kernel, threads_for, upload
@@ -34,6 +37,7 @@ class Memory(NamedTuple):
     stacks: Array
     uses: Array
     sums: Array  # [job, row]: the totals, the classes' indices, then each thread's left sums
+    tallies: Array  # [job, thread]
 
 
 def grow_subtrees(
@@ -41,8 +45,10 @@ def grow_subtrees(
 ) -> tuple[np.ndarray, np.ndarray]:
     rules = state.rules._replace(min_gain=min_gain)
     threads = threads_for(rules.n_features)
-    per_entry = 8 * (rules.n_features + threads + 3) + 2 * SPLIT.itemsize
-    per_subtree = 8 * (threads + 2) * (rules.n_classes + 2) + STACK_DEPTH * NODE.itemsize
+    per_entry = 8 * (rules.n_features + threads + 2 + rules.n_outputs) + 2 * SPLIT.itemsize
+    tally_shape = subtree.tally_shape(rules, state.n_categories, int(nodes["size"][0]))
+    per_thread = 8 * (count_sums(rules) + math.prod(tally_shape))
+    per_subtree = (threads + 2) * per_thread + STACK_DEPTH * NODE.itemsize
     budget = max(1, min(BATCH_BYTES, free_bytes() // 2))
     batch_of = starts_of(nodes["size"] * per_entry + per_subtree) // budget
     batches = np.split(nodes, np.flatnonzero(np.diff(batch_of)) + 1)
@@ -56,16 +62,18 @@ def _grow_batch(
     state: State, rules: Rules, roots: np.ndarray, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
     n_jobs, n_entries = len(roots), int(roots["size"].sum())
+    tally_shape = subtree.tally_shape(rules, state.n_categories, int(roots["size"][0]))
     memory = Memory(
         offsets=upload(starts_of(roots["size"])),
         lists=Buffer((n_entries, rules.n_features), np.int64),
         spare_lists=Buffer((n_entries, threads), np.int64),
-        amounts=Amounts(Buffer(n_entries, np.int64), Buffer(n_entries, np.int64)),
+        amounts=Amounts(Buffer(n_entries, np.int64), Buffer(n_entries * rules.n_outputs, np.int64)),
         order=Buffer(n_entries, np.int32),
         goes_left=Buffer(n_entries, np.uint8),
         stacks=Buffer((n_jobs, STACK_DEPTH), NODE),
         uses=Buffer((n_jobs, rules.n_features), np.int64),
-        sums=Buffer((n_jobs, threads + 2, rules.n_classes + 2), np.int64),
+        sums=Buffer((n_jobs, threads + 2, count_sums(rules)), np.int64),
+        tallies=Buffer((n_jobs, threads, *tally_shape), np.int64),
     )
     capacities, batch = subtree.most_splits(rules, roots), upload(roots)
     firsts = upload(starts_of(capacities))
@@ -139,7 +147,9 @@ def _grow(
     root, offset = roots[job], memory.offsets[job]
     work = Subtree(
         subtree.entries_of(rules, spare, root),
-        Amounts(memory.amounts.weights[offset:], memory.amounts.targets[offset:]),
+        Amounts(
+            memory.amounts.weights[offset:], memory.amounts.targets[offset * rules.n_outputs :]
+        ),
         memory.order[offset:],
         memory.goes_left[offset:],
         memory.stacks[job],
@@ -163,14 +173,13 @@ def _grow(
             n_sums[0] = subtree.open_node(rules, work, waiting)
         cuda.syncthreads()
         waiting -= 1
-        left = memory.sums[job, 2 + thread, : n_sums[0]]
-        best = block_best(rules, subtree.search_node(rules, work, lists, left, thread, n_threads))
+        scratch = Scratch(memory.sums[job, 2 + thread, : n_sums[0]], memory.tallies[job, thread])
+        own = subtree.search_node(rules, table, work, lists, scratch, thread, n_threads)
+        best = block_best(rules, own)
         if thread == 0:
             n_waiting[0] = waiting
-            if subtree.is_worth_making(rules, work, len(left), best):
-                split = work.splits[count]
-                subtree.record_split(rules, table, work, lists, len(left), best, split)
-                n_waiting[0] = subtree.push_children(rules, work, waiting, split.left_size, count)
+            if subtree.record_split(rules, table, work, lists, scratch, best, count):
+                n_waiting[0] = subtree.push_children(rules, work, waiting, count)
                 count += 1
         cuda.syncthreads()
         if n_waiting[0] > waiting:

@@ -123,8 +123,8 @@ for name in ["shape", "dtype", "ndim", "size", "itemsize", "strides", "flags", "
 for name in ["__len__", "__bool__", "__int__", "__float__"]:
     setattr(ndarray, name, lambda self, name=name: getattr(self.memory, name)())
 for name in [
-    *("copy", "reshape", "sort", "min", "max", "any", "all", "argmax"),
-    *("__getitem__", "__invert__", "__sub__", "__lt__", "__gt__", "__ne__"),
+    *("copy", "reshape", "sort", "min", "max", "any", "all", "argmax", "sum"),
+    *("__getitem__", "__invert__", "__sub__", "__mul__", "__lt__", "__gt__", "__ne__"),
 ]:
     setattr(ndarray, name, _on_device(getattr(np.ndarray, name)))
 

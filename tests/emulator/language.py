@@ -35,6 +35,8 @@ class DeviceArray:
     """What `from_cuda_array_interface` returns: good only as a kernel's argument."""
 
     def __init__(self, description, owner, sync):
+        self._owners = owner
+        owner = owner[0]
         assert not sync, "waiting for the stream at each launch would be slow"
         shape, dtype = description["shape"], np.dtype(description["typestr"])
         size = math.prod(shape) * dtype.itemsize
@@ -45,7 +47,7 @@ class DeviceArray:
             raise KernelFault("the description does not match the memory")
         memory = (ctypes.c_char * size).from_address(description["data"][0])
         self.dtype = dtype
-        self.memory, self._owner = np.frombuffer(memory, dtype).reshape(shape), owner
+        self.memory = np.frombuffer(memory, dtype).reshape(shape)
 
     def __len__(self):
         return len(self.memory)

@@ -1,0 +1,86 @@
+"""The parameters that say something of each feature: `categorical_features` and `monotonic_cst`."""
+
+from typing import Any
+
+import numpy as np
+
+from gputree.engine.records import FEATURE
+from gputree.estimators.targets import Targets
+from gputree.tables.codings import Schema
+
+# A feature with more categories, or with fewer than two rows for each, has its subsets discounted.
+FREE_CATEGORIES = 16
+
+
+def categorical_mask(setting: Any, names: list[Any] | None, n_features: int) -> np.ndarray | None:
+    """Which features the user made categorical. None leaves it to each column's type."""
+    if isinstance(setting, str):
+        return None
+    mask, chosen = np.zeros(n_features, bool), np.asarray([] if setting is None else setting)
+    if chosen.dtype.kind == "b":
+        if chosen.shape != mask.shape:
+            raise ValueError(
+                "categorical_features set as a boolean mask must have shape (n_features,), "
+                f"which is {mask.shape}. Got {chosen.shape}."
+            )
+        return chosen
+    if chosen.dtype.kind in "iu":
+        if chosen.size and not 0 <= chosen.min() <= chosen.max() < n_features:
+            raise ValueError(
+                "categorical_features set as integer indices must be in [0, n_features - 1]. "
+                f"Got {chosen.tolist()}, and X has {n_features} features."
+            )
+        mask[chosen] = True
+        return mask
+    for name in chosen.tolist():
+        if not isinstance(name, str):
+            raise ValueError(
+                f"categorical_features must be an array-like of bool, int or str. Got {name!r}."
+            )
+        if names is None or name not in names:
+            known = "X has no column names" if names is None else f"X has {names}"
+            raise ValueError(f"categorical_features names {name!r}, but {known}.")
+        mask[names.index(name)] = True
+    return mask
+
+
+def _directions(setting: Any, n_features: int, targets: Targets) -> np.ndarray:
+    if targets.n_outputs > 1:
+        raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
+    directions = np.asarray(setting)
+    if directions.shape != (n_features,):
+        raise ValueError(
+            f"monotonic_cst has shape {' × '.join(map(str, directions.shape))} but the input data "
+            f"X has {n_features} features."
+        )
+    if not np.isin(directions, (-1, 0, 1)).all():
+        raise ValueError(
+            "monotonic_cst must be None or an array-like of -1, 0 or 1. "
+            f"Got {np.unique(directions)}."
+        )
+    if targets.classes and len(targets.classes[0]) > 2:
+        raise ValueError(
+            "Monotonicity constraints are not supported with multiclass classification."
+        )
+    return directions
+
+
+def describe_features(
+    schema: Schema, monotonic_cst: Any, n_features: int, n_entries: int, targets: Targets
+) -> np.ndarray:
+    """A FEATURE record for each."""
+    features = np.zeros(n_features, FEATURE)
+    if monotonic_cst is not None:
+        features["direction"] = _directions(monotonic_cst, n_features, targets)
+    for feature, coding in enumerate(schema):
+        if coding.categories is None:
+            continue
+        if features["direction"][feature] and coding.dtype != bool:
+            raise ValueError(
+                f"Categorical features cannot have monotonic constraints: see feature {feature}."
+            )
+        count = len(coding.categories)
+        if count > 2:  # a threshold makes every subset of two categories and missing values
+            features["n_categories"][feature] = count
+            features["is_discounted"][feature] = count > min(FREE_CATEGORIES, n_entries / 2)
+    return features

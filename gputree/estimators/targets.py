@@ -1,0 +1,207 @@
+"""Checking targets and weights, on whichever device they lie."""
+
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
+
+from gputree.devices import array_module, cuda_runtime, is_on_gpu, move, to_host
+from gputree.engine.records import Array, Entries
+from gputree.tables.distinct import is_absent, number_objects, number_values
+
+
+class Targets(NamedTuple):
+    """What a fit learns. A class seen only in weightless rows is left out, to have no effect."""
+
+    values: Array  # [row], or on the host [row, output]: raw targets or class numbers
+    weights: Array | None
+    classes: list[np.ndarray]  # [output]; empty in regression
+    has_weight: list[np.ndarray]  # [output][class]
+
+    @property
+    def n_outputs(self) -> int:
+        return self.values.shape[1] if self.values.ndim == 2 else 1
+
+    @property
+    def n_classes(self) -> list[int]:
+        return [int(np.count_nonzero(marks)) for marks in self.has_weight]
+
+
+def _as_array(values: Any, name: str, n_rows: int, most_dimensions: int) -> Array:
+    array = cuda_runtime().as_cupy(values) if is_on_gpu(values) else np.asarray(values)
+    if array.shape[:1] != (n_rows,) or array.ndim > most_dimensions or not array.size:
+        raise ValueError(
+            f"{name} should be a 1d{' or 2d' * (most_dimensions - 1)} array with one value for "
+            f"each of the {n_rows} rows of X. Got shape {array.shape}."
+        )
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {name}.")
+    return array
+
+
+def _outputs_of(y: Any, n_rows: int) -> list[Array]:
+    array = _as_array(y, "y", n_rows, 2)
+    if array.ndim == 1 or array.shape[1] == 1:
+        return [array.reshape(-1)]
+    return list(to_host(array).T)
+
+
+def _refuse_missing_times(column: Array, name: str) -> None:
+    if column.dtype.kind in "mM":
+        _refuse_first(np.isnat(column), column, name, "It must not have missing values.")
+
+
+def _refuse_first(is_bad: Array, column: Array, name: str, requirement: str) -> None:
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        value = to_host(column[row : row + 1]).tolist()[0]
+        shown = "NaN" if isinstance(value, float) and np.isnan(value) else repr(value)
+        raise ValueError(f"Input {name} contains {shown} at row {row}. {requirement}")
+
+
+def _as_finite(column: Array, name: str) -> Array:
+    _refuse_missing_times(column, name)
+    if is_on_gpu(column) and column.dtype == np.float32:
+        from gputree.kernels.widen import widen
+
+        column = widen(column)
+    try:
+        numbers = column.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        _refuse_first(is_absent(column), column, name, "It must not have missing values.")
+        raise ValueError(f"{name} must hold numbers: {error}") from None
+    _refuse_first(~array_module(numbers).isfinite(numbers), numbers, name, "It must be finite.")
+    return numbers
+
+
+def _joined(outputs: list[Array]) -> Array:
+    return outputs[0] if len(outputs) == 1 else np.stack(outputs, axis=1)
+
+
+def check_values(y: Any, weights: Array | None, n_rows: int) -> Targets:
+    return Targets(
+        _joined([_as_finite(own, "y") for own in _outputs_of(y, n_rows)]), weights, [], []
+    )
+
+
+def check_counts(targets: Targets) -> None:
+    """Poisson's criterion needs a positive mean in every output."""
+    values = to_host(targets.values).reshape(-1, targets.n_outputs)
+    for column in values.T:
+        requirement = "Some value(s) of y are negative, which Poisson regression does not allow."
+        _refuse_first(column < 0, column, "y", requirement)
+    if targets.weights is not None:
+        values = values[to_host(targets.weights) > 0]
+    if not values.any(axis=0).all():
+        raise ValueError("The sum of y is not positive, as Poisson regression needs it to be.")
+
+
+def number_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], list[Array]]:
+    """Each output's sorted classes, and its rows' class numbers."""
+    numbered = [_number_output(labels) for labels in _outputs_of(y, n_rows)]
+    return [classes for classes, _ in numbered], [numbers for _, numbers in numbered]
+
+
+def check_labels(y: Any, weights: Array | None, n_rows: int, class_weight: Any) -> Targets:
+    classes, numbers = number_labels(y, n_rows)
+    has_weight = [np.ones(len(own), bool) for own in classes]
+    if class_weight is not None:
+        weights = _weigh_classes(class_weight, classes, numbers, weights)
+    if weights is not None and not weights.all():
+        for output, own in enumerate(numbers):
+            has_weight[output] = _class_sizes(own, weights, len(classes[output])) > 0
+            renumbered = array_module(own).asarray(np.cumsum(has_weight[output]) - 1)
+            numbers[output] = renumbered[own.astype(np.int64)]
+    return Targets(_joined(numbers), weights, classes, has_weight)
+
+
+def _number_output(labels: Array) -> tuple[np.ndarray, Array]:
+    kind = labels.dtype.kind
+    if kind in "OT":
+        return _number_texts(labels)
+    _refuse_missing_times(labels, "y")
+    if kind == "f":
+        _as_finite(labels, "y")
+        requirement = "Unknown label type: continuous. For such targets use a regressor."
+        _refuse_first(labels != array_module(labels).floor(labels), labels, "y", requirement)
+    return number_values(labels, are_whole=kind in "biuf")
+
+
+def _number_texts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        distinct, numbers = number_objects(labels)
+    except TypeError as error:
+        raise ValueError(f"Unknown label type: y must hold one label per row ({error}).") from None
+    _refuse_first(is_absent(distinct)[numbers], labels, "y", "Every row needs a label.")
+    if not all(isinstance(label, str) for label in distinct):
+        kinds = ", ".join(sorted({type(label).__name__ for label in distinct}))
+        raise ValueError(
+            f"Unknown label type: y holds Python objects ({kinds}). Convert it to strings or to a "
+            "numeric dtype."
+        )
+    order = distinct.argsort()
+    return distinct[order].astype(labels.dtype), order.argsort()[numbers]
+
+
+def _class_sizes(numbers: Array, weights: Array | None, n_classes: int) -> np.ndarray:
+    """The rows of each class that have weight."""
+    xp = array_module(numbers)
+    counted = numbers if weights is None else numbers[move(weights > 0, xp)]
+    return to_host(xp.bincount(counted.astype(np.int64), minlength=n_classes))
+
+
+def _weigh_classes(
+    class_weight: Any, classes: list[np.ndarray], numbers: list[Array], weights: Array | None
+) -> Array:
+    settings = class_weight if isinstance(class_weight, list) else [class_weight] * len(classes)
+    if len(settings) != len(classes) or (isinstance(class_weight, dict) and len(classes) > 1):
+        raise ValueError(
+            "For several outputs class_weight is a list of dicts, and the number of elements in "
+            f"class_weight should match number of outputs. There are {len(classes)}."
+        )
+    xp = array_module(numbers[0])
+    combined = xp.ones(len(numbers[0])) if weights is None else move(weights, xp)
+    for setting, own_classes, own in zip(settings, classes, numbers, strict=True):
+        if setting == "balanced":
+            sizes = _class_sizes(own, weights, len(own_classes))
+            factors = sizes.sum() / (np.count_nonzero(sizes) * np.maximum(sizes, 1))
+        else:
+            factors = compute_sample_weight(setting, own_classes)
+        if not (np.isfinite(factors) & (factors >= 0)).all():
+            raise ValueError(f"class_weight must be finite and not negative. Got {setting!r}.")
+        combined = combined * xp.asarray(factors)[own.astype(np.int64)]
+    return _check_total(combined, "The product of class_weight and sample_weight")
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = _as_finite(_as_array(sample_weight, "sample_weight", n_rows, 1), "sample_weight")
+    _refuse_first(weights < 0, weights, "sample_weight", "Weights must not be negative.")
+    return _check_total(weights, "Input sample_weight")
+
+
+def _check_total(weights: Array, name: str) -> Array:
+    heaviest = float(weights.max())
+    if heaviest == 0:
+        raise ValueError(f"{name} is zero in every row. Some weight must be positive.")
+    if heaviest * len(weights) == np.inf:
+        raise ValueError(f"{name} is so large that its sum may overflow. Scale it down.")
+    return weights
+
+
+def make_entries(targets: Targets, rows: np.ndarray | None, xp: ModuleType) -> Entries:
+    """New arrays of the module `xp`, for `rows` or all that have weight. A fit reorders them."""
+    values = move(targets.values, xp) if targets.n_outputs == 1 else xp.zeros(len(targets.values))
+    weights = xp.ones(1) if targets.weights is None else move(targets.weights, xp)
+    if rows is None and targets.weights is None:
+        chosen, values = xp.arange(len(values), dtype=np.int32), values.astype(np.float64)
+    else:
+        chosen = xp.flatnonzero(weights) if rows is None else xp.asarray(rows)
+        weights = weights if targets.weights is None else weights[chosen]
+        chosen, values = chosen.astype(np.int32), values[chosen].astype(np.float64, copy=False)
+    values += 0.0  # -0.0 becomes 0.0, whose bits do not depend on who finds the minimum
+    return Entries(chosen, values, weights)

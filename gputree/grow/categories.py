@@ -1,0 +1,162 @@
+"""Subsets of categories in large nodes: the backend adds up, and the host searches."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gputree.backend import Backend
+from gputree.cpu.workers import Workers, spans_of
+from gputree.engine.choices import Choice, better, encode, is_too_late, rival_of
+from gputree.engine.criteria import Sums, pair_in
+from gputree.engine.draws import drawn_feature
+from gputree.engine.fixed_point import count_sums, raw_gain
+from gputree.engine.records import (
+    CATEGORY,
+    COUNT,
+    MISSING_UNSEEN,
+    NONE,
+    SQUARES,
+    SUMS,
+    Array,
+    Record,
+    Rules,
+)
+from gputree.engine.scores import settle
+from gputree.engine.subsets import (
+    Subset,
+    Tallies,
+    best_subset,
+    has_subsets,
+    sorted_row,
+    square_unit,
+    standing_of,
+)
+from gputree.engine.sweep import clear
+from gputree.engine.windows import LEFT, RIGHT
+from gputree.jit import compiled, inlined
+
+NO_SIDES = np.zeros((1, 1), np.uint8)
+_SIDES_BYTES = 64 << 20
+_TASK_CATEGORIES = 1 << 15
+
+
+class _Sources(NamedTuple):
+    histograms: Array  # [node, turn, bin, channel]
+    tallies: Tallies
+    turns: Array  # [feature]: its turn among the histograms, or -1 less its turn among the tallies
+
+
+class Categories:
+    def __init__(self, backend: Backend, rules: Rules, n_bins: int, workers: Workers) -> None:
+        self._backend, self._rules, self._n_bins, self._workers = backend, rules, n_bins, workers
+        features = rules.extras.features
+        counts = features["n_categories"]
+        is_tallied = counts > n_bins
+        if not rules.n_classes and features["is_discounted"].any():
+            is_tallied[counts.argmax()] = True  # the discount needs squares, which histograms lack
+        self._tallied = np.flatnonzero(is_tallied)
+        self._binned = np.flatnonzero((counts > 0) & ~is_tallied)
+        self._turns = np.zeros(len(counts), np.int64)
+        self._turns[self._binned] = np.arange(len(self._binned))
+        self._turns[self._tallied] = -1 - np.arange(len(self._tallied))
+        self._n_codes, self._task_nodes = int(counts.max()) + 1, _TASK_CATEGORIES // counts.sum()
+        self.batch_size = max(1, _SIDES_BYTES // self._n_codes)
+
+    def improve(self, nodes: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+        """Replace the cuts that a subset beats. Returns `sides`: see `windows.subset_mark`."""
+        rules, n_sums = self._rules, count_sums(self._rules)
+        histograms = np.empty((len(nodes), 0, 0, 0), np.int64)
+        tallies = Tallies(np.empty((0, 0), np.int64), np.empty((len(nodes), 0, 2), np.int64))
+        if len(self._binned):
+            histograms = self._backend.read_histograms(nodes, self._binned)
+        if len(self._tallied):
+            tallies = self._backend.tally(nodes, self._tallied)
+        sources = _Sources(np.ascontiguousarray(histograms), tallies, self._turns)
+        sides = np.zeros((len(nodes), self._n_codes), np.uint8)
+
+        def search(span: slice) -> None:
+            spare = np.empty((self._n_bins + 1, SUMS + n_sums), np.int64)
+            left, total = np.empty((2, n_sums), np.int64)
+            sums = Sums(left, total, total, 0)
+            _improve(rules, sources, nodes, span.start, span.stop, spare, sums, cuts, sides)
+
+        self._workers.run(search, spans_of(len(nodes), self._task_nodes))
+        return sides if (cuts["subset"] != NONE).any() else NO_SIDES
+
+
+@inlined
+def _tally_bins(rules: Rules, bins: Array, n_categories: int, tally: Array) -> int:
+    """Undo a cumulative histogram. Returns how many categories hold entries."""
+    count = 0
+    for turn in range(n_categories + 1):
+        code = turn if turn < n_categories else len(bins) - 1
+        tally[count, CATEGORY] = (turn + 1) % (n_categories + 1)
+        for channel in range(bins.shape[1]):
+            amount = bins[code, channel] - (bins[code - 1, channel] if code else 0)
+            tally[count, SUMS - rules.weighted + channel] = amount
+        tally[count, COUNT] = tally[count, SUMS - rules.weighted]
+        count += tally[count, COUNT] > 0
+    return count
+
+
+@inlined
+def _take_subset(
+    rules: Rules, node: Record, tally: Array, subset: Subset, sums: Sums, cut: Record, sides: Array
+) -> None:
+    gain = raw_gain(rules, node, len(sums.total), subset.score)
+    cut.gain, cut.middle = settle(rules, node, pair_in(sums, 1), gain)
+    cut.missing, cut.left_size = MISSING_UNSEEN, 0
+    for rank in range(len(tally)):
+        row, goes_left = tally[sorted_row(tally, rank)], rank < subset.n_left
+        sides[row[CATEGORY]] = LEFT if goes_left else RIGHT
+        cut.left_size += row[COUNT] * goes_left
+        if row[CATEGORY] == 0:
+            cut.missing = goes_left
+
+
+@compiled
+def _improve(
+    rules: Rules,
+    sources: _Sources,
+    nodes: Array,
+    first: int,
+    stop: int,
+    spare: Array,
+    sums: Sums,
+    cuts: Array,
+    sides: Array,
+) -> None:
+    rows, spans = sources.tallies
+    for index in range(first, stop):
+        node, cut = nodes[index], cuts[index]
+        if spans.shape[1]:
+            squares = 0
+            for row in range(spans[index, 0, 0], spans[index, 0, 1]):
+                squares += rows[row, SQUARES]
+            node.squares = squares * square_unit(rules)
+        best = Choice(cut.score, cut.gap, cut.code)
+        for draw in range(rules.n_features):
+            feature = drawn_feature(rules, node.seed, draw)
+            if is_too_late(rules, best, draw) or not has_subsets(rules, feature):
+                continue
+            turn = sources.turns[feature]
+            if turn < 0:
+                tally = rows[spans[index, -1 - turn, 0] : spans[index, -1 - turn, 1]]
+            else:
+                n_categories = rules.extras.features[feature].n_categories
+                tally = spare[
+                    : _tally_bins(rules, sources.histograms[index, turn], n_categories, spare)
+                ]
+            clear(sums.total)
+            for row in range(len(tally)):
+                for channel in range(len(sums.total)):
+                    sums.total[channel] += tally[row, SUMS + channel]
+            rival = rival_of(rules, best, draw).score
+            subset = best_subset(rules, node, feature, tally, sums, rival)
+            if subset.n_left:
+                score, gap = standing_of(subset, 0)
+                best = better(rules, best, Choice(score, gap, encode(draw, 0)))
+                if best.code == encode(draw, 0):
+                    cut.score, cut.gap, cut.code = best
+                    cut.feature, cut.subset = feature, index
+                    _take_subset(rules, node, tally, subset, sums, cut, sides[index])

@@ -1,0 +1,1 @@
+"""Functions from a `Tree` to a smaller one. They know no device."""

@@ -1,0 +1,154 @@
+"""How a column's values become the numbers that the engine splits, in training and ever after."""
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gputree.table import COLUMN_DTYPES
+from gputree.tables.columns import Column
+from gputree.tables.distinct import LARGEST_EXACT_INTEGER
+
+MAX_CATEGORIES = 2**24  # their numbers are float32
+_SORTS = {"O": "text", "M": "dates", "m": "durations"}
+
+
+class Coding(NamedTuple):
+    dtype: np.dtype
+    is_zoned: bool = False
+    # With these, a value becomes its index. One that is not among them is missing.
+    categories: np.ndarray | None = None
+    # Ascending integers or ticks, for a column that float64 would round. A value becomes the number
+    # of levels below it.
+    levels: np.ndarray | None = None
+
+    @property
+    def changes_numbers(self) -> bool:
+        return self.categories is not None or self.levels is not None or self.dtype.kind in "mM"
+
+    def narrowed_to(self, thresholds: np.ndarray) -> tuple["Coding", np.ndarray]:
+        """A coding whose only levels are these thresholds, and the thresholds in its terms."""
+        assert self.levels is not None
+        lower, upper = (self.levels[thresholds.astype(np.intp) + step] for step in (0, 1))
+        halfway = (lower >> 1) + (upper >> 1) + (lower & upper & 1)
+        levels, numbers = np.unique(halfway, return_inverse=True)
+        return self._replace(levels=levels), numbers + 0.5
+
+    def in_own_type(self, threshold: float) -> Any:
+        """The largest value that goes left."""
+        if self.dtype.kind == "f" or not math.isfinite(threshold):
+            return threshold
+        whole = math.floor(threshold) if self.levels is None else int(self.levels[int(threshold)])
+        return np.int64(whole).astype(self.dtype) if self.dtype.kind in "mM" else whole
+
+
+Schema: TypeAlias = tuple[Coding, ...]  # () for a table of plain numbers
+FLOATS = Coding(np.dtype(np.float64))
+
+
+def would_round(integers: np.ndarray) -> bool:
+    """Whether float64 cannot hold some of these."""
+    if integers.itemsize < 8 or integers.dtype.kind not in "iu" or not integers.size:
+        return False
+    if max(-int(integers.min()), int(integers.max())) <= LARGEST_EXACT_INTEGER:
+        return False
+    with np.errstate(invalid="ignore"):
+        return bool((integers.astype(float).astype(integers.dtype) != integers).any())
+
+
+def learn_categories(column: Column, has_weight: np.ndarray | None) -> tuple[Coding, np.ndarray]:
+    """A categorical column's coding, and the column in it."""
+    distinct, index = column.indexed()
+    counts = np.bincount(
+        (index if has_weight is None else index[has_weight]) + 1, minlength=len(distinct) + 1
+    )
+    seen = np.flatnonzero(counts[1:])
+    if len(seen) > MAX_CATEGORIES:
+        raise ValueError(f"it has {len(seen):,} categories, and the limit is {MAX_CATEGORIES:,}")
+    # Text sorts much faster as NumPy's own strings.
+    sortable = distinct[seen].astype("T") if distinct.dtype == object else distinct[seen]
+    _, firsts, ranks = np.unique(sortable, return_index=True, return_inverse=True)
+    numbers = np.full(len(distinct) + 1, np.nan, np.float32)
+    numbers[seen] = ranks
+    return Coding(distinct.dtype, column.is_zoned, distinct[seen[firsts]]), numbers[index]
+
+
+def learn_order(column: Column, has_weight: np.ndarray | None) -> tuple[Coding, np.ndarray]:
+    """An ordered column's coding, and the column in it."""
+    column = column.by_row()
+    coding, ticks = Coding(column.values.dtype, column.is_zoned), _ticks(column.values)
+    if would_round(ticks):
+        ticks = ticks[~column.missing() if has_weight is None else ~column.missing() & has_weight]
+        if would_round(ticks):
+            ticks.sort()
+            coding = coding._replace(levels=ticks[np.append(True, ticks[1:] != ticks[:-1])])
+    return coding, encode_column(coding, column)
+
+
+def encode_column(coding: Coding, column: Column) -> np.ndarray:
+    """The column as one of the engine's COLUMN_DTYPES, not copied if it is one."""
+    if coding.categories is None and coding.dtype.kind not in "mM":
+        column = column.by_row()
+    ours, theirs = (
+        _sort_of(coding.dtype, coding.is_zoned),
+        _sort_of(column.values.dtype, column.is_zoned),
+    )
+    if ours != theirs:
+        if not (is_missing := column.missing()).all():
+            raise ValueError(f"it holds {theirs}, but held {ours} in training")
+        return np.full(len(is_missing), np.nan, np.float32)
+    if coding.categories is not None:
+        return _number_categories(coding.categories, column)
+    column = column.by_row()
+    values, is_missing = column.values, column.is_missing
+    if values.dtype.kind in "mM":
+        values, is_missing = _ticks_in(coding.dtype, values), column.missing()
+    if coding.levels is not None:
+        values = _count_below(coding.levels, values)
+    if is_missing is None or not is_missing.any():
+        return _readable(values)
+    return np.where(is_missing, np.float32(np.nan), values)  # the narrowest float that holds them
+
+
+def _sort_of(dtype: np.dtype, is_zoned: bool) -> str:
+    return _SORTS.get(dtype.kind, "numbers") + " with a time zone" * is_zoned
+
+
+def _number_categories(categories: np.ndarray, column: Column) -> np.ndarray:
+    distinct, index = column.indexed()
+    numbers = np.full(len(distinct) + 1, np.nan, np.float32)
+    if len(categories):
+        places = np.minimum(np.searchsorted(categories, distinct), len(categories) - 1)
+        numbers[:-1] = np.where(categories[places] == distinct, places, np.nan)
+    return numbers[index]
+
+
+def _ticks(values: np.ndarray) -> np.ndarray:
+    return values.view(np.int64) if values.dtype.kind in "mM" else values
+
+
+def _ticks_in(dtype: np.dtype, times: np.ndarray) -> np.ndarray:
+    """Times in another unit, rounded down. Those that it cannot reach become its first or last."""
+    if np.can_cast(times.dtype, dtype) and times.dtype != dtype:
+        lowest, highest = (
+            np.array([1 - 2**62, 2**62], np.int64).view(dtype).astype(times.dtype).view(np.int64)
+        )
+        times = np.clip(_ticks(times), 2 * lowest + 2, 2 * highest - 1).view(times.dtype)
+    return _ticks(times.astype(dtype, copy=False))
+
+
+def _count_below(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "f":
+        return np.where(np.isnan(values), np.nan, np.searchsorted(levels, values))
+    # NumPy would compare signed integers with unsigned ones as floats.
+    limits = np.iinfo(levels.dtype)
+    values = values.view(np.uint8) if values.dtype == bool else values
+    return np.searchsorted(levels, np.clip(values, limits.min, limits.max).astype(levels.dtype))
+
+
+def _readable(values: np.ndarray) -> np.ndarray:
+    if values.dtype == bool:
+        return values.view(np.uint8)
+    if values.dtype in COLUMN_DTYPES:
+        return values
+    return values.astype(np.result_type(np.float32, values.dtype) if values.itemsize < 8 else float)

@@ -1,0 +1,147 @@
+"""One column of any library's table, as NumPy arrays that share its memory where they can."""
+
+import datetime
+import decimal
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from gputree.engine.records import NONE
+from gputree.tables.distinct import is_absent, number_objects, number_values
+
+
+class Column(NamedTuple):
+    """Row i holds `values[i]`, or `values[index[i]]` if there is an index."""
+
+    values: np.ndarray  # numbers, booleans, times, or objects that are all text
+    index: np.ndarray | None = None  # NONE for a missing value
+    is_missing: np.ndarray | None = None  # without an index. Floats and times mark their own.
+    is_nominal: bool = False  # text, booleans or its library's category type
+    is_zoned: bool = False  # whether it has a time zone; its times are then in UTC
+
+    def missing(self) -> np.ndarray:
+        if self.index is not None:
+            return self.index == NONE
+        if self.values.dtype.kind in "fmM":
+            return np.isnan(self.values)
+        return np.zeros(len(self.values), bool) if self.is_missing is None else self.is_missing
+
+    def indexed(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its distinct values, and each row's index."""
+        if self.index is not None:
+            return self.values, self.index
+        is_known = ~self.missing()
+        known = self.values if is_known.all() else self.values[is_known]
+        are_whole = known.dtype.kind in "biu"
+        if known.dtype.kind == "f":
+            are_whole = bool(np.all((known == np.floor(known)) & np.isfinite(known)))
+        index = np.full(len(is_known), NONE)
+        distinct, index[is_known] = number_values(known, are_whole)
+        return distinct, index
+
+    def by_row(self) -> "Column":
+        """The same without an index. Text must then spell numbers."""
+        if self.index is None:
+            return self
+        values = self.values.astype(float) if self.values.dtype == object else self.values
+        blank = np.full(
+            1,
+            "NaN" if values.dtype.kind == "f" else "NaT" if values.dtype.kind in "mM" else 0,
+            values.dtype,
+        )
+        is_missing = self.index == NONE
+        values = np.append(values, blank)[self.index]
+        return self._replace(
+            values=values, index=None, is_missing=is_missing if is_missing.any() else None
+        )
+
+
+def column_of_array(values: np.ndarray) -> Column:
+    if values.dtype.kind in "OUST":
+        return _column_of_objects(*number_objects(values), is_category=False)
+    if values.dtype.kind not in "biufmM":
+        raise ValueError(f"its type, {values.dtype}, is not supported")
+    native = values.astype(values.dtype.newbyteorder("="), copy=False)
+    return Column(native, is_nominal=values.dtype.kind == "b")
+
+
+def column_of_series(series: nw.Series) -> Column:
+    dtype = series.dtype
+    if dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object):
+        distinct, index = _factorize(series)
+        return _column_of_objects(distinct, index, is_category=dtype != nw.Object)
+    if dtype.is_nested():
+        raise ValueError(f"its type, {dtype}, is not supported")
+    if dtype == nw.Decimal:
+        series = series.cast(nw.Float64)
+    is_missing = None
+    if dtype.is_integer() or dtype == nw.Boolean:
+        if series.null_count():
+            is_missing = series.is_null().to_numpy()
+            series = series.fill_null(False if dtype == nw.Boolean else 0)
+    elif dtype == nw.Date and series.implementation.is_pandas_like():
+        series = series.cast(nw.Datetime("ms"))
+    column = column_of_array(series.to_numpy())
+    is_zoned = column.is_zoned or getattr(dtype, "time_zone", None) is not None
+    return column._replace(is_missing=is_missing, is_zoned=is_zoned)
+
+
+def _factorize(series: nw.Series) -> tuple[np.ndarray, np.ndarray]:
+    """Each library's own hashing is several times faster than narwhals' way through all three."""
+    native = series.to_native()
+    if series.implementation.is_pandas_like():
+        index, distinct = native.factorize()
+        return distinct.to_numpy(object), index
+    if series.implementation.is_pyarrow():
+        coded = native.dictionary_encode().combine_chunks()
+        index = coded.indices.cast("int64").fill_null(NONE).to_numpy()
+        return np.fromiter(coded.dictionary.to_pylist(), object), index
+    if series.dtype == nw.Object:
+        return number_objects(series.to_numpy())
+    distinct = native.drop_nulls().unique()
+    index = native.replace_strict(distinct, np.arange(len(distinct)), default=NONE)
+    return np.fromiter(distinct.to_list(), object), index.to_numpy()
+
+
+def _column_of_objects(distinct: np.ndarray, index: np.ndarray, is_category: bool) -> Column:
+    kinds = set(map(type, distinct))
+    if kinds != {str}:
+        is_known = ~is_absent(distinct)
+        numbers = np.append(np.where(is_known, np.cumsum(is_known) - 1, NONE), NONE)
+        distinct, index = distinct[is_known], numbers[index]
+        kinds = set(map(type, distinct))
+
+    def all_are(*wanted: Any) -> bool:
+        return all(issubclass(kind, wanted) for kind in kinds)
+
+    is_zoned = False
+    if all_are(str):
+        return Column(distinct, index, is_nominal=True)
+    if all_are(bool, np.bool_):
+        return Column(distinct.astype(bool), index, is_nominal=True)
+    if all_are(Integral):
+        values = distinct.astype(np.uint64 if distinct.max() >= 2**63 else np.int64)
+    elif all_are(Real, decimal.Decimal):
+        values = distinct.astype(float)
+    elif all_are(datetime.date, np.datetime64):
+        is_zoned = any(getattr(time, "tzinfo", None) for time in distinct)
+        values = np.array([_as_datetime64(time) for time in distinct])
+    elif all_are(datetime.timedelta, np.timedelta64):
+        values = np.array([np.timedelta64(span) for span in distinct])
+    elif all_are(datetime.time):
+        clock = (datetime.datetime.combine(datetime.date.min, time) for time in distinct)
+        values = np.array([time - datetime.datetime.min for time in clock], "m8[us]")
+    elif is_category or len(kinds) == 1:  # intervals, periods, bytes, ...: known by their text
+        return Column(np.array([str(value) for value in distinct], object), index, is_nominal=True)
+    else:
+        names = ", ".join(sorted(kind.__name__ for kind in kinds))
+        raise ValueError(f"it mixes types ({names}). Convert it to numbers or to text")
+    return Column(values, index, is_nominal=is_category, is_zoned=is_zoned)
+
+
+def _as_datetime64(time: Any) -> np.datetime64:
+    if getattr(time, "tzinfo", None):
+        time = time.astimezone(datetime.UTC).replace(tzinfo=None)
+    return time.to_datetime64() if hasattr(time, "to_datetime64") else np.datetime64(time)

@@ -1,0 +1,142 @@
+"""Whole tables. A *source* is a narwhals frame, a host or GPU matrix, or a CSR matrix."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array
+
+from gputree.devices import cuda_runtime, is_on_gpu, to_host
+from gputree.engine.records import MAX_ROWS, Array
+from gputree.table import Frame
+from gputree.tables import codings
+from gputree.tables.codings import FLOATS, Coding, Schema
+from gputree.tables.columns import Column, column_of_array, column_of_series
+from gputree.tables.distinct import LARGEST_EXACT_INTEGER
+
+FLOAT_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
+MAX_FEATURES = 2**29  # a draw shares 64 bits with a position
+
+Result = TypeVar("Result")
+
+
+def accept(X: Any, estimator: Any = None) -> Any:
+    """`X` as a source, with no values read or copied unless it is a list or not yet CSR."""
+    if is_on_gpu(X):
+        source = cuda_runtime().as_cupy(X)
+        if source.ndim != 2 or not source.size or source.dtype.kind not in "biuf":
+            raise ValueError(
+                f"X must be a 2D array of real numbers. Got {source.dtype} {source.shape}."
+            )
+    elif not isinstance(source := nw.from_native(X, pass_through=True), nw.DataFrame):
+        if isinstance(source, nw.LazyFrame):
+            raise ValueError("X is a lazy table. Collect it first.")
+        _check_size(getattr(X, "shape", ()))
+        options = {"ensure_all_finite": False, "estimator": estimator, "input_name": "X"}
+        source = check_array(X, "csr", dtype=None, **options)
+        if source.dtype.kind in "US" and isinstance(X, list | tuple):
+            source = np.array(X, object)  # so that its numbers stay numbers
+    elif not all(source.shape):
+        raise ValueError(f"X needs at least one row and one column. Got shape {source.shape}.")
+    _check_size(source.shape)
+    return source
+
+
+def _check_size(shape: tuple[int, ...]) -> None:
+    for size, name, limit in zip(
+        shape, ("rows", "columns"), (MAX_ROWS, MAX_FEATURES), strict=False
+    ):
+        if size > limit:
+            raise ValueError(f"X has {size:,} {name}, and the limit is {limit:,}.")
+
+
+def names_of(source: Any) -> list[Any] | None:
+    return source.columns if isinstance(source, nw.DataFrame) else None
+
+
+def learn(
+    source: Any, is_categorical: np.ndarray | None, has_weight: np.ndarray | None
+) -> tuple[Any, Schema]:
+    """A training table and its schema. Without `is_categorical`, each column's type decides."""
+    has_categories = is_categorical is not None and is_categorical.any()
+    if _is_numbers(source) and not has_categories and not _would_round(source):
+        return _as_floats(source), ()
+
+    def learn_column(feature: int, column: Column) -> tuple[Coding, np.ndarray]:
+        is_nominal = column.is_nominal if is_categorical is None else is_categorical[feature]
+        return (codings.learn_categories if is_nominal else codings.learn_order)(column, has_weight)
+
+    schema, columns = zip(
+        *_each_column(source, np.ones(source.shape[1]), learn_column), strict=True
+    )
+    return Frame(columns), schema
+
+
+def encode(source: Any, schema: Schema, is_used: np.ndarray) -> Any:
+    """A table for prediction. Columns that are not used are not read."""
+    if _is_numbers(source) and not any(coding.changes_numbers for coding in schema):
+        return _as_floats(source)
+
+    def encode_column(feature: int, column: Column) -> np.ndarray:
+        return codings.encode_column(schema[feature] if schema else FLOATS, column)
+
+    unread, read = (
+        np.broadcast_to(np.float32(0), source.shape[0]),
+        iter(_each_column(source, is_used, encode_column)),
+    )
+    return Frame([next(read) if used else unread for used in is_used.tolist()])
+
+
+def _is_numbers(source: Any) -> bool:
+    return not isinstance(source, nw.DataFrame) and source.dtype.kind not in "mM"
+
+
+def _would_round(matrix: Any) -> bool:
+    if matrix.dtype.kind not in "iu" or matrix.dtype.itemsize < 8 or sparse.issparse(matrix):
+        return False
+    return max(-int(matrix.min()), int(matrix.max())) > LARGEST_EXACT_INTEGER
+
+
+def _each_column(
+    source: Any, wanted: np.ndarray, convert: Callable[[int, Column], Result]
+) -> list[Result]:
+    if sparse.issparse(source):
+        raise NotImplementedError(
+            "Categorical features not supported with sparse inputs, nor are dates."
+        )
+    names, matrix, results = names_of(source), to_host(source), []
+    for feature in np.flatnonzero(wanted).tolist():
+        name = feature if names is None else names[feature]
+        try:
+            if names is None:
+                column = column_of_array(matrix[:, feature])
+            else:
+                column = column_of_series(source.get_column(name))
+            results.append(convert(feature, column))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"Column {name!r} of X cannot be used: {_explained(error)}") from None
+    return results
+
+
+def _explained(error: Exception) -> str:
+    is_text = str(error).startswith("could not convert string")
+    return f"{error}." + " To train on text, name its column in categorical_features." * is_text
+
+
+def _as_floats(matrix: Array) -> Array:
+    """The narrowest float type that holds every value. A sparse matrix becomes canonical."""
+    if sparse.issparse(matrix):
+        # A new object, since checking may replace its arrays.
+        matrix = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
+        matrix.check_format()
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+    if matrix.dtype in FLOAT_DTYPES:
+        return matrix
+    try:
+        return matrix.astype(np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64)
+    except ValueError as error:
+        raise ValueError(f"X must hold numbers: {_explained(error)}") from None

@@ -1,0 +1,97 @@
+"""Where a job of one or more trees runs: the choice of device and backend."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from gputree.backend import Backend
+from gputree.cpu.backend import CpuBackend
+from gputree.cpu.presorted import PresortedBackend
+from gputree.cpu.workers import Workers, thread_count
+from gputree.devices import CudaMemoryError, cuda_problem, cuda_runtime, is_on_gpu, to_host
+from gputree.engine.records import ABSOLUTE_ERROR, Entries, Rules
+from gputree.grow import Growth, grow_tree
+from gputree.tree import Tree
+
+# In a smaller host table, launches and copying cost more than the CPU's whole fit. This is an
+# estimate: it has not been measured on a GPU.
+AUTO_CELLS_PER_THREAD = 6_000_000
+
+# A sparse table with more columns than this, and fewer values than one cell in so many, is searched
+# without bins. That shapes the tree.
+WIDE_FEATURES = 1000
+WIDE_CELLS_PER_VALUE = 10
+
+Result = TypeVar("Result")
+
+
+class Trainer(NamedTuple):
+    """Grows trees on one table, on one device."""
+
+    backend: Backend
+    xp: ModuleType  # makes that device's arrays
+    X: Any
+    workers: Workers
+
+    def grow(self, entries: Entries, rules: Rules, growth: Growth) -> Tree:
+        self.backend.start(entries, rules)
+        return grow_tree(self.backend, rules, growth, self.X, self.workers)
+
+
+def _why_presorted(X: Any, criterion: int) -> str | None:
+    n_rows, n_features = X.shape
+    if criterion == ABSOLUTE_ERROR:
+        return 'criterion="absolute_error"'
+    if sparse.issparse(X) and n_features > max(
+        WIDE_FEATURES, X.nnz * WIDE_CELLS_PER_VALUE / n_rows
+    ):
+        return (
+            f"A sparse table of {n_features:,} columns (over {WIDE_FEATURES:,}, and mostly zeros)"
+        )
+    return None
+
+
+def train(
+    job: Callable[[Trainer], Result],
+    X: Any,
+    criterion: int,
+    n_trees: int,
+    device: str,
+    n_jobs: int | None,
+) -> tuple[Result, str]:
+    """Run a job that grows `n_trees`. Returns its result, and the device that it ran on."""
+    presorted = _why_presorted(X, criterion)
+    if presorted and device == "cuda":
+        raise ValueError(f'{presorted} trains only on the CPU. Use device="auto" or "cpu".')
+    with Workers(thread_count(n_jobs)) as workers:
+        is_large = X.shape[0] * X.shape[1] * n_trees >= AUTO_CELLS_PER_THREAD * workers.n_threads
+        suits_gpu = (is_on_gpu(X) or is_large) and not presorted
+        if device == "cuda" or (device == "auto" and suits_gpu and not cuda_problem()):
+            try:
+                return _train_on_gpu(job, X, n_trees, workers), "cuda"
+            except CudaMemoryError:
+                if device == "cuda":
+                    raise
+        X = to_host(X)
+        backend = (PresortedBackend if presorted else CpuBackend)(X, n_trees, workers)
+        return job(Trainer(backend, np, X, workers)), "cpu"
+
+
+def _train_on_gpu(
+    job: Callable[[Trainer], Result], X: Any, n_trees: int, workers: Workers
+) -> Result:
+    cupy = cuda_runtime().cupy
+    from gputree.kernels.backend import CudaBackend
+
+    try:
+        return job(Trainer(CudaBackend(X, n_trees), cupy, X, workers))
+    except MemoryError as error:  # CuPy's sorts raise the plain kind
+        reason = str(error)
+    # Raised out here, so that no traceback keeps the failed fit's arrays alive.
+    raise CudaMemoryError(
+        f"A table of {X.shape[0]:,} × {X.shape[1]:,} does not fit in the GPU's free memory "
+        f'({reason}). Free some, pass float32, or use device="cpu".'
+    )
