@@ -1,11 +1,18 @@
 import argparse
 
-from bench import accuracy, data, overheads, peers, speed
+from bench import accuracy, data, overheads, peers, pruning, settings, speed, tables
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser("python -m bench", description="gputree beside its peers.")
-    sections = {"speed": speed, "accuracy": accuracy, "overheads": overheads}
+    sections = {
+        "speed": speed,
+        "accuracy": accuracy,
+        "overheads": overheads,
+        "tables": tables,
+        "settings": settings,
+        "pruning": pruning,
+    }
     parser.add_argument("section", nargs="?", choices=sections, default="speed")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument(

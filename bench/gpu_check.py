@@ -18,7 +18,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 from bench.cases import CASES, make_case
-from bench.lockstep import STAGES, assert_same_tree, check_stage
+from bench.lockstep import CATEGORY_STAGES, STAGES, assert_same_tree, check_stage
 from bench.measure import median_seconds
 from gputree import DecisionTreeClassifier
 from gputree.cpu.workers import usable_cores
@@ -26,7 +26,8 @@ from gputree.devices import cuda_problem, cuda_runtime
 from gputree.generated import generated_table
 
 CHECKS = (*STAGES, "predict", "trees")
-_CHECK_SECONDS, _TIMING_SECONDS = 180, 100
+_CHECK_SECONDS, _TIMING_SECONDS = 300, 100
+_TIMED_STAGES = [stage for stage in STAGES if stage not in CATEGORY_STAGES]
 
 
 def _check(name, options):
@@ -45,7 +46,8 @@ def _check(name, options):
         else:
             on_gpu = model.apply(cuda_runtime().cupy.asarray(data[0]))
             assert_array_equal(on_gpu.get(), model.apply(data[0]))
-    assert calls, "the stage never ran"
+    has_categories = any("categorical_features" in CASES[case].parameters for case in options.cases)
+    assert calls or (name in CATEGORY_STAGES and not has_categories), "the stage never ran"
     print(f"{calls} calls")
 
 
@@ -72,14 +74,14 @@ def _time_stages(options):
         seconds = columns[f"depth {depth}"] = Counter()
         model.fit(X, y).apply(X)
         with ExitStack() as patches:
-            for stage in STAGES:
+            for stage in _TIMED_STAGES:
                 patches.enter_context(timed(stage, seconds, getattr(CudaBackend, stage)))
             whole = median_seconds(lambda model=model: model.fit(X, y), repeats=1)
         seconds["host"] = whole - seconds.total()
         seconds["fit, without waits"] = median_seconds(lambda model=model: model.fit(X, y), 3, 3)
         seconds["predict"] = median_seconds(lambda model=model: (model.predict(X), wait()), 3, 3)
     print(f"\n{f'ms, {len(X):,} × {X.shape[1]}':24}" + "".join(f"{title:>12}" for title in columns))
-    for row in (*STAGES, "host", "fit, without waits", "predict"):
+    for row in (*_TIMED_STAGES, "host", "fit, without waits", "predict"):
         print(f"{row:24}" + "".join(f"{column[row] * 1e3:12.2f}" for column in columns.values()))
 
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from gputree import training
 from gputree.cpu.backend import CpuBackend
-from gputree.engine.records import CATEGORY, COUNT, SQUARES, Entries
+from gputree.engine.records import CATEGORY, COUNT, Entries
 
+CATEGORY_STAGES = "read_histograms", "tally"
 STAGES = (
-    *("quantize", "zoom", "build_histograms", "find_cuts", "read_histograms", "tally"),
+    *("quantize", "zoom", "build_histograms", "find_cuts", *CATEGORY_STAGES),
     *("mark", "refine", "partition", "grow_subtrees", "summarize_leaves"),
 )
 _TREE_ARRAYS = (
@@ -42,9 +43,9 @@ def assert_same_tree(expected, actual):
 
 def _in_order(tallies):
     """Each tally's meaningful columns, by category."""
-    columns = np.r_[CATEGORY, SQUARES, COUNT : tallies.rows.shape[1]]
+    columns = np.r_[CATEGORY, COUNT : tallies.rows.shape[1]]
     parts = (tallies.rows[start:stop, columns] for start, stop in tallies.spans.reshape(-1, 2))
-    return tuple(part[part[:, 0].argsort()] for part in parts)
+    return tallies.squares, *(part[part[:, 0].argsort()] for part in parts)
 
 
 def _assert_same(what, expected, actual):
@@ -84,8 +85,8 @@ class Lockstep:
         gpu = CudaBackend(cpu.X, 1)
         gpu.start(entries, cpu.rules)
         if hasattr(cpu, "codes"):
-            gpu.codes, gpu.marks, gpu.histograms = map(
-                upload, (cpu.codes, cpu.marks, cpu.histograms)
+            gpu.codes, gpu.borders, gpu.marks, gpu.histograms = map(
+                upload, (cpu.codes, cpu.borders, cpu.marks, cpu.histograms)
             )
             gpu.words = words_of(gpu.codes)
         return gpu, entries
@@ -106,6 +107,7 @@ class Lockstep:
         if stage in ("quantize", "zoom"):
             used = np.s_[:, : cpu.rules.n_features]
             _assert_same(f"{what}, codes", cpu.codes[used], gpu.codes.get()[used])
+            _assert_same(f"{what}, borders", cpu.borders, gpu.borders.get())
         if stage == "mark":
             _assert_same(f"{what}, marks", cpu.marks, gpu.marks.get())
         if stage == "build_histograms":

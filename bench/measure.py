@@ -19,6 +19,12 @@ def median_seconds(call, repeats=5, budget=10.0):
     return statistics.median(times)
 
 
+def alternating_medians(*calls, rounds=5):
+    """Each call's median time. They take turns, so that a machine's slow spells hit them alike."""
+    times = [[median_seconds(call, 1) for call in calls] for _ in range(rounds)]
+    return [statistics.median(own) for own in zip(*times, strict=True)]
+
+
 def _status_bytes(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", _STATUS.read_text())[1])
 

@@ -21,6 +21,14 @@ from gputree import DecisionTreeClassifier
 from gputree.generated import generated_table
 DecisionTreeClassifier(device="cpu").fit(*generated_table(100_000))
 """
+_FIT_FRAME = """
+import pandas
+from gputree import DecisionTreeClassifier
+from gputree.generated import generated_table
+X, y = generated_table(100_000)
+frame = pandas.DataFrame(X).add_prefix("x").assign(kind=(X[:, 0] * 99).round().astype(str))
+DecisionTreeClassifier(device="cpu").fit(frame, y)
+"""
 
 
 def _process_seconds(code, repeats, **environment):
@@ -47,7 +55,11 @@ def _small_calls():
 def _starting():
     ours, theirs = _FIT_IRIS.format("gputree"), _FIT_IRIS.format("sklearn.tree")
     _show("new process, fit iris", _process_seconds(ours, 5), _process_seconds(theirs, 5))
-    for job, code in (("iris", ours), ("100k rows", _FIT_LARGE)):
+    for job, code in (
+        ("iris", ours),
+        ("100k rows", _FIT_LARGE),
+        ("100k rows with text", _FIT_FRAME),
+    ):
         with tempfile.TemporaryDirectory() as empty:
             seconds = _process_seconds(code, 1, NUMBA_CACHE_DIR=empty)
         print(f"first process ever, {job}: {seconds:.1f} s")

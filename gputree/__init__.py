@@ -9,6 +9,7 @@ from gputree.estimators.trees import (
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
+from gputree.exports import export_graphviz, export_text, plot_tree
 
 __all__ = [
     "RPART",
@@ -19,4 +20,7 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreeClassifier",
     "ExtraTreeRegressor",
+    "export_graphviz",
+    "export_text",
+    "plot_tree",
 ]

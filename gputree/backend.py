@@ -38,7 +38,7 @@ class Backend(Protocol):
         """`histograms[node, feature]`, for some features."""
 
     def tally(self, nodes: np.ndarray, features: np.ndarray) -> Tallies:
-        """Each node's sums by category, with a tally's rows in any order."""
+        """Each node's sums by category, with a tally's rows in any order. Good until the next."""
 
     def part_rows(self, n_entries: int) -> int:
         """The largest piece that it wants when a batch has `n_entries` entries."""

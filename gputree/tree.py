@@ -178,7 +178,7 @@ class Tree:
         source = tables.accept(X)
         if source.shape[1] != self.n_features:
             raise ValueError(f"X has {source.shape[1]} features, and the tree {self.n_features}.")
-        table = tables.encode(source, self.schema, self.is_used)
+        table = tables.encode(source, self.schema, self.is_used, None)
         return self.look_up(table, is_on_gpu(X), maps, None)
 
     def apply(self, X: Any) -> Array:

@@ -14,11 +14,18 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from bench.cases import make_case
 from bench.lockstep import assert_same_tree
-from gputree import DecisionTreeClassifier, DecisionTreeRegressor
+from gputree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    ExtraTreeClassifier,
+    ExtraTreeRegressor,
+)
 from tests import naive
 
 
-@parametrize_with_checks([DecisionTreeClassifier(), DecisionTreeRegressor()])
+@parametrize_with_checks(
+    [DecisionTreeClassifier(), DecisionTreeRegressor(), ExtraTreeClassifier(), ExtraTreeRegressor()]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -30,6 +37,9 @@ def test_scikit_learn_checks(estimator, check):
         *[("min_samples_split", 1), ("min_samples_leaf", 1.0), ("max_features", "auto")],
         *[("max_features", 0), ("max_leaf_nodes", 1), ("min_impurity_decrease", -1)],
         *[("random_state", "a"), ("device", "gpu"), ("max_bins", 3), ("n_jobs", 0)],
+        *[("splitter", "a"), ("min_weight_fraction_leaf", 0.6), ("class_weight", "a")],
+        *[("ccp_alpha", -1), ("ccp_alpha", "a"), ("ccp_cost", "a"), ("ccp_cv", 1), ("ties", "a")],
+        *[("monotonic_cst", 1), ("categorical_features", "a"), ("category_penalty", -1)],
     ],
 )
 def test_a_bad_parameter_is_named(name, value):
@@ -88,6 +98,18 @@ def test_models_pickled_in_format_1_open():
     assert classifier.predict(X).tolist() == ["a", "b", "c", "a"]
     assert regressor.predict(X).tolist() == [1.5, 2.5, 9, 1.5]
     assert regressor.tree_.weighted_n_node_samples.tolist() == [10, 7, 5, 2, 3]
+    assert classifier.get_params() == {
+        **DecisionTreeClassifier().get_params(),
+        "device": classifier.device,
+    }
+    assert classifier.decision_path(X).shape == (4, 5)
+
+
+def test_models_pickled_in_format_2_open():
+    model = pickle.loads((Path(__file__).parent / "format_2.pickle").read_bytes())
+    X = pd.DataFrame({"kind": ["b", "a", "c", "c", None], "id": 2**60 + np.array([0, 0, 0, 1, 1])})
+    assert model.predict(X).tolist() == [[9, 0], [1, 0], [1, 0], [1, 1], [1, 1]]
+    assert (model.tree_.cut(0).tolist(), model.tree_.cut(2)) == (["b"], 2**60)
 
 
 def test_a_newer_format_is_refused(monkeypatch):

@@ -11,7 +11,6 @@ from bench.cases import CASES, FEW, MANY, make_case
 from gputree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests import naive
 
-
 # The cases in which nothing but the score decides, and the settings that leave it so.
 BEST_CASES = [case for case in CASES if case not in ("monotonic", "random")]
 

@@ -64,6 +64,10 @@ def test_a_tree_two_thousand_levels_deep(real_device):
     model = pickle.loads(pickle.dumps(DecisionTreeClassifier(device=real_device).fit(X, y)))
     assert model.get_depth() == 2000
     assert_array_equal(model.predict(X), y)
+    assert model.decision_path(X).sum(axis=1).max() == 2001
+    assert model.pruned_on(X, y).get_depth() == model.with_merged_leaves().get_depth() == 2000
+    alphas = model.cost_complexity_pruning_path(X, y).ccp_alphas
+    assert model.set_params(ccp_alpha=alphas[-1]).fit(X, y).get_depth() == 0
 
 
 def test_a_decrease_equal_to_the_limit_is_enough(device):

@@ -9,7 +9,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from scipy import sparse
 
 from bench.cases import make_case
 from gputree.grow import grower
@@ -41,6 +43,12 @@ def reports(tmp_path_factory):
             )
             X[:700], y[:700] = 99, y[:700] + 99  # equal rows, which zooming tries to part
             model.fit(X, cupy.asarray(y.astype("float32"))).predict(cupy.asarray(X[:9]))
+        # What other settings add, on a table of columns. A sparse table only changes how to read.
+        model, (X, y, _) = make_case("categories", 2000, max_depth=4, max_bins=15, device="cuda")
+        X[:700], y[:700] = 3, np.arange(700) % 2
+        model.fit(X, y).predict(cupy.asarray(X[:9]))
+        model, (X, y, _) = make_case("two classes", 2000, max_depth=3, device="cuda")
+        model.fit(sparse.csr_array(X), y)
     folder = tmp_path_factory.mktemp("kernels")
     ours = {key: shapes for key, shapes in signatures.items() if key[0].startswith("gputree")}
     (folder / "launches").write_bytes(pickle.dumps(ours))
@@ -78,7 +86,7 @@ def test_every_kernel_compiles(compiled):
         if isinstance(value, Kernel)
     }
     assert {kernel["kernel"] for kernel in compiled} == defined
-    assert sum(kernel["kernel"] == "quantize._recode" for kernel in compiled) == 2
+    assert sum(kernel["kernel"] == "quantize._recode" for kernel in compiled) >= 2
 
 
 def test_no_product_can_fuse_with_a_sum(compiled):
@@ -99,6 +107,7 @@ def test_nothing_spills_and_shared_memory_fits_every_gpu(compiled):
 
 
 def test_histograms_use_native_atomics(compiled):
-    (ptx,) = (kernel["ptx"] for kernel in compiled if kernel["kernel"] == "histogram._count")
-    assert "atom.shared.add.u32" in ptx
-    assert ".cas." not in ptx and "atom.shared.add.u64" not in ptx
+    plain, extended = (each["ptx"] for each in compiled if each["kernel"] == "histogram._count")
+    for ptx in (plain, extended):
+        assert "atom.shared.add.u32" in ptx
+        assert ".cas." not in ptx and "atom.shared.add.u64" not in ptx

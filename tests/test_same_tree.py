@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone
 
 from bench.cases import CASES, make_case
-from bench.lockstep import STAGES, assert_same_tree, check_stage
+from bench.lockstep import CATEGORY_STAGES, STAGES, assert_same_tree, check_stage
 from gputree import DecisionTreeClassifier
 from gputree.cpu.backend import CpuBackend
 from gputree.generated import generated_table
@@ -70,7 +70,7 @@ def test_every_path_gives_the_same_tree(device, case, paths, request):
 @pytest.mark.usefixtures("histograms_early", "small_pieces")
 @pytest.mark.parametrize("stage", STAGES)
 def test_each_stage_matches_the_cpu(stage):
-    case = "three outputs" if stage in ("read_histograms", "tally") else "regression, weights"
+    case = "three outputs" if stage in CATEGORY_STAGES else "regression, weights"
     model, data = make_case(case, 700, seed=1, max_bins=15)
     assert check_stage(stage, model, *data) > 0
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.conditions import conditions
 from gputree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
 from gputree.nodes import LEAF
 
@@ -58,14 +59,11 @@ def _top_of_tree(model: Model, names: list[str], has_missing: bool) -> Iterator[
         rows = f"{tree.n_node_samples[node]:,} rows"
         yield f"{'|  ' * level}{condition}: {_prediction(model, node)}, {rows}{more}"
         if is_split and not more:
-            name, threshold = _printable(names[tree.feature[node]]), tree.threshold[node]
-            conditions = [f"{name} <= {threshold:.10g}", f"{name} > {threshold:.10g}"]
-            if threshold == np.inf:
-                conditions = [f"{name} is known", f"{name} is missing"]
-            elif has_missing:
-                conditions[0 if tree.missing_go_to_left[node] else 1] += " or missing"
-            waiting.append((tree.children_right[node], level + 1, conditions[1]))
-            waiting.append((node + 1, level + 1, conditions[0]))
+            sides = list(conditions(tree, node, _printable(names[tree.feature[node]])))
+            if has_missing and tree.threshold[node] != np.inf:
+                sides[0 if tree.missing_go_to_left[node] else 1] += " or missing"
+            waiting.append((tree.children_right[node], level + 1, sides[1]))
+            waiting.append((node + 1, level + 1, sides[0]))
 
 
 def _prediction(model: Model, node: int) -> str:

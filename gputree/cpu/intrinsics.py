@@ -1,4 +1,4 @@
-"""Two machine instructions that Numba does not emit by itself."""
+"""Prefetching and paired adds, which Numba does not emit by itself."""
 
 from typing import Any
 
@@ -61,7 +61,7 @@ def add_pair(_typing: Any, array: Any, _cell: Any, _first: Any, _second: Any) ->
     return types.void(array, types.intp, types.int64, types.int64), emit
 
 
-@dispatched({Columns: lambda *_: None, SparseRows: lambda *_: None})
+@dispatched({Columns: lambda *_: None})
 def prefetch_cell(table: Table, cell: int) -> None:
     if table.is_double:
         prefetch(table.doubles, cell)
@@ -76,3 +76,9 @@ def _prefetch_in_columns(table: Columns, row: int, feature: int) -> None:
 @dispatched({Columns: _prefetch_in_columns, SparseRows: lambda *_: None})
 def prefetch_value(table: Table, row: int, feature: int) -> None:
     prefetch_cell(table, cell_of(table, row, feature))
+
+
+@dispatched({Columns: lambda _: 1, SparseRows: lambda _: 16})
+def features_per_line(table: Table) -> int:
+    """How many of a row's values to read together: those that may share a cache line."""
+    return 16 if table.column_step == 1 else 1

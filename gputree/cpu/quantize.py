@@ -24,13 +24,13 @@ def quantize(state: State, n_bins: int) -> np.ndarray:
     # Infinite padding lets a search run past the last edge.
     edges = np.full((n_features, 2 * n_bins), np.inf)
     guides = np.empty((n_features, _GUIDE_CELLS), np.uint16)
-    grids = np.empty((n_features, 3))
+    grids, state.borders = np.empty((n_features, 3)), np.empty((n_features, n_bins + 1))
 
     def find_edges(span: slice) -> None:
         sample = take_columns(state.X, sample_rows, span)
         sample.sort()
         own = state.n_categories[span], edges[span], guides[span], grids[span]
-        _find_edges(sample.astype(np.float64), n_bins, *own)
+        _find_edges(sample.astype(np.float64), n_bins, *own, state.borders[span])
 
     def encode(span: slice) -> None:
         values, found = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.int64)
@@ -45,7 +45,13 @@ def quantize(state: State, n_bins: int) -> np.ndarray:
 
 @compiled
 def _find_edges(
-    samples: Array, n_bins: int, n_categories: Array, edges: Array, guides: Array, grids: Array
+    samples: Array,
+    n_bins: int,
+    n_categories: Array,
+    edges: Array,
+    guides: Array,
+    grids: Array,
+    borders: Array,
 ) -> None:
     for feature in range(len(samples)):
         sample = samples[feature, : bins.count_known(samples[feature])]
@@ -59,6 +65,7 @@ def _find_edges(
         bins.write_edges(sample, capacity, edges[feature, : n_bins - 1])
         if n_categories[feature]:
             bins.write_category_edges(edges[feature, : n_bins - 1])
+        bins.write_borders(sample, edges[feature, : n_bins - 1], borders[feature])
         _write_guide(edges[feature, : n_bins - 1], guides[feature], grids[feature])
 
 

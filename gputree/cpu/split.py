@@ -32,20 +32,22 @@ REFINE_TASK_ROWS = 4096
 def find_cuts(state: State, nodes: np.ndarray) -> np.ndarray:
     cuts = np.zeros(len(nodes), CUT)
     state.workers.run(
-        lambda span: _find_cuts(state.rules, state.histograms, nodes[span], cuts[span]),
+        lambda span: _find_cuts(
+            state.rules, state.histograms, state.borders, nodes[span], cuts[span]
+        ),
         spans_of(len(nodes), SCAN_TASK_BYTES // state.histograms[0].nbytes),
     )
     return cuts
 
 
 @compiled
-def _find_cuts(rules: Rules, histograms: Array, nodes: Array, cuts: Array) -> None:
+def _find_cuts(rules: Rules, histograms: Array, borders: Array, nodes: Array, cuts: Array) -> None:
     for index, node in enumerate(nodes):
         histogram, best = histograms[node.slot], no_choice()
         for draw in range(rules.n_features):
             if is_too_late(rules, best, draw):
                 break
-            best = scan_bins(rules, node, histogram, draw, 0, 1, best)
+            best = scan_bins(rules, node, histogram, borders, draw, 0, 1, best)
         describe_cut(rules, node, histogram, best, cuts[index])
 
 

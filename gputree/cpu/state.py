@@ -25,8 +25,10 @@ class State:
     spare: Entries = field(init=False)  # as long as `entries`
     # Only large tables have these.
     codes: np.ndarray = field(init=False)  # [row, feature]
+    borders: np.ndarray = field(init=False)  # [feature, bin]: see `bins.write_borders`
     marks: np.ndarray = field(init=False)  # [entry]
     histograms: np.ndarray = field(init=False)  # [slot, feature, bin, channel]
+    tally_cells: np.ndarray = field(init=False, default_factory=lambda: np.empty(0, np.int64))
 
     def part_rows(self, n_entries: int) -> int:
         return max(MIN_PART_ROWS, -(-n_entries // (_PARTS_PER_THREAD * self.workers.n_threads)))

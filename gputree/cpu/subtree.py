@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gputree.cpu.intrinsics import prefetch_value
+from gputree.cpu.intrinsics import LOOKAHEAD, features_per_line, prefetch_value
 from gputree.cpu.partition import copy_entries
 from gputree.cpu.state import State
 from gputree.engine import subtree
@@ -33,9 +33,10 @@ def grow_subtrees(
         roots = nodes[span]
         longest = int(roots["size"][0])
         lists = np.empty((len(roots), rules.n_features, longest), np.int64)
-        _list_items(state.table, state.entries.rows, roots, lists)
+        dropped = np.empty(lists.shape, np.uint16)
+        _list_items(state.table, state.entries.rows, roots, lists, dropped)
         lists.sort()  # NumPy's vectorized sort is several times faster than any written in Numba
-        if state.table.is_double and _extend_keys(state.table, state.entries.rows, roots, lists):
+        if state.table.is_double and _extend_keys(roots, lists, dropped):
             lists.sort()
         weights, spare = np.empty((2, longest), np.int64)
         targets = np.empty(longest * rules.n_outputs, np.int64)
@@ -78,47 +79,48 @@ def _batches(sizes: np.ndarray, n_features: int) -> list[slice]:
 
 
 @compiled
-def _list_items(table: Table, rows: Array, roots: Array, lists: Array) -> None:
-    _, n_features, longest = lists.shape
+def _list_items(table: Table, rows: Array, roots: Array, lists: Array, dropped: Array) -> None:
+    """The index takes the place of a key's last bits, which are zero in a float32."""
+    (_, n_features, longest), width = lists.shape, features_per_line(table)
     for job, root in enumerate(roots):
         own = rows[root.start : root.start + root.size]
-        for first in range(0, n_features, 16):  # a cache line of a row at a time
-            stop = min(first + 16, n_features)
+        for first in range(0, n_features, width):
+            stop = min(first + width, n_features)
             for index in range(len(own)):
-                later = own[min(index + 16, len(own) - 1)]
+                later = own[min(index + LOOKAHEAD, len(own) - 1)]
                 prefetch_value(table, later, first)
                 prefetch_value(table, later, stop - 1)
                 for feature in range(first, stop):
-                    key = ordered_bits(value_at(table, own[index], feature)) >> KEY_SHIFT
-                    lists[job, at(feature), index] = key << KEY_SHIFT | index
+                    key = ordered_bits(value_at(table, own[index], feature))
+                    lists[job, at(feature), index] = key & ~ITEM_MASK | index
+                    if table.is_double:
+                        dropped[job, at(feature), index] = key & ITEM_MASK
         for feature in range(n_features):
             for index in range(root.size, longest):
                 lists[job, feature, at(index)] = LAST_INTEGER
 
 
 @compiled
-def _extend_keys(table: Table, rows: Array, roots: Array, lists: Array) -> bool:
-    """Key sorted items by rank, then by the bits of a float64 that the first key dropped.
+def _extend_keys(roots: Array, lists: Array, dropped: Array) -> bool:
+    """Where a sorted list's keys hide a difference, key it by rank and then by the dropped bits.
 
-    Returns whether those bits put any out of order.
+    Returns whether there was such a list.
     """
-    is_unsorted = False
+    changed = False
     for job, root in enumerate(roots):
         for feature in range(lists.shape[1]):
-            items = lists[job, feature, : root.size]
-            previous, rank = MISSING_KEY, 0
-            for position in range(len(items)):
+            items, bits, hides = lists[job, feature, : root.size], dropped[job, feature], False
+            for position in range(len(items) - 1):
+                item, following = items[position], items[position + 1]
+                differ = bits[item & ITEM_MASK] != bits[following & ITEM_MASK]
+                hides |= differ & (item >> KEY_SHIFT == following >> KEY_SHIFT)
+            previous, rank, changed = MISSING_KEY, 0, changed | hides
+            for position in range(len(items) * hides):
                 key, index = items[position] >> KEY_SHIFT, items[position] & ITEM_MASK
-                if key == MISSING_KEY:
-                    break
-                rank += key != previous
-                dropped = 0
-                if key == previous or items[min(position + 1, len(items) - 1)] >> KEY_SHIFT == key:
-                    dropped = ordered_bits(value_at(table, rows[root.start + index], feature))
-                items[position] = (rank << KEY_SHIFT | dropped & ITEM_MASK) << KEY_SHIFT | index
-                is_unsorted |= items[position] < items[max(position - 1, 0)]
-                previous = key
-    return is_unsorted
+                if key != MISSING_KEY:
+                    rank, previous = rank + (key != previous), key
+                    items[position] = (rank << KEY_SHIFT | bits[index]) << KEY_SHIFT | index
+    return changed
 
 
 @compiled

@@ -117,6 +117,15 @@ def write_edges(sample: Array, capacity: int, edges: Array) -> None:
 
 
 @inlined
+def write_borders(sample: Array, edges: Array, borders: Array) -> None:
+    """Where each bin begins, and the last one ends, within the sample's range."""
+    low, high = (sample[0], sample[len(sample) - 1]) if len(sample) else (0.0, 0.0)
+    borders[0], borders[len(edges) + 1] = low + 0.0, high + 0.0
+    for index in range(len(edges)):
+        borders[index + 1] = min(max(edges[index], low), high) + 0.0
+
+
+@inlined
 def write_category_edges(edges: Array) -> None:
     """Each category's number is its code, as far as there are bins."""
     for index in range(len(edges)):

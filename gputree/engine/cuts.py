@@ -5,9 +5,10 @@ cut can be judged alone. The last bin adds the missing values, and so holds the 
 """
 
 from gputree.engine.arithmetic import at
+from gputree.engine.bins import count_below
 from gputree.engine.choices import Allowed, Choice, better, decode, encode
 from gputree.engine.criteria import Pair, Sums, pair_in
-from gputree.engine.draws import cut_seed, drawn_feature, hashed_below
+from gputree.engine.draws import cut_seed, drawn_feature, hashed_below, hashed_between
 from gputree.engine.fixed_point import has_outputs, raw_gain
 from gputree.engine.records import MISSING_UNSEEN, NONE, Array, Record, Rules
 from gputree.engine.scores import (
@@ -65,14 +66,22 @@ def _is_candidate(rules: Rules, node: Record, left_size: int, bin_size: int) -> 
 
 
 @adjustment
-def _drawn_edge(rules: Rules, node: Record, feature: int, bins: Array, every: Allowed) -> Allowed:
-    """The random splitter tries one edge, drawn evenly from those that the node spans."""
+def _drawn_edge(
+    rules: Rules, node: Record, feature: int, bins: Array, borders: Array, every: Allowed
+) -> Allowed:
+    """The random splitter tries one edge: that above a value drawn evenly from the node's bins.
+
+    The borders of a zoomed feature's bins are not kept, so there every edge is as likely.
+    """
     n_known = bins[len(bins) - 2, 0]
     if not rules.is_random or n_known == 0:
         return every
     lowest, highest = _bin_holding(bins, 0), _bin_holding(bins, n_known - 1)
     seed = cut_seed(node.seed, feature)
     drawn = lowest + hashed_below(seed, 0, highest - lowest)
+    if not node.zoomed >> (feature & 63) & 1:
+        value = hashed_between(seed, 0, borders[feature, lowest], borders[feature, highest + 1])
+        drawn = max(lowest, min(count_below(borders[feature, 1:], value), highest - 1))
     code = _bin_holding(bins, bins[drawn, 0] - 1)
     side = hashed_below(seed, 1, every.stop_side) if lowest < highest else 0
     return Allowed(code, code + 1, side, side + 1)
@@ -86,7 +95,14 @@ def _sums_at(rules: Rules, bins: Array, code: int, missing_left: int) -> Sums:
 
 @inlined
 def scan_bins(
-    rules: Rules, node: Record, histogram: Array, draw: int, first: int, step: int, best: Choice
+    rules: Rules,
+    node: Record,
+    histogram: Array,
+    borders: Array,
+    draw: int,
+    first: int,
+    step: int,
+    best: Choice,
 ) -> Choice:
     """The better of `best` and one feature's cuts after bins `first`, `first + step`, ..."""
     feature = drawn_feature(rules, node.seed, draw)
@@ -98,7 +114,9 @@ def scan_bins(
     n_missing = node.size - bins[n_bins - 1, 0]
     weight, total_sum, is_pair = total[0], total[1], len(total) == 2
     bar = score_bar(rules, node, best.score, weight, total_sum)
-    allowed = _drawn_edge(rules, node, feature, bins, Allowed(0, n_bins, 0, 2 if n_missing else 1))
+    allowed = _drawn_edge(
+        rules, node, feature, bins, borders, Allowed(0, n_bins, 0, 2 if n_missing else 1)
+    )
     for missing_left in range(allowed.first_side, allowed.stop_side):
         extra_weight = missing_left * (weight - known[0])
         extra_sum = missing_left * (total_sum - known[1])

@@ -38,9 +38,11 @@ def stratum(size: int, n_strata: int, index: Any) -> tuple[Any, Any, Any]:
 
 
 @inlined
-def hashed_share(seed: Any, number: Any) -> float:
-    """A draw from [0, 1)."""
-    return product(float(np.int64(hashed(seed, number) >> np.uint64(11))), 2.0**-53)
+def hashed_between(seed: Any, number: Any, low: float, high: float) -> float:
+    """A draw from [low, high), or `low` if that is empty or infinite."""
+    share = product(float(np.int64(hashed(seed, number) >> np.uint64(11))), 2.0**-53)
+    drawn = product(low, 1.0 - share) + product(high, share)
+    return drawn if low <= drawn < high else low
 
 
 @inlined

@@ -147,7 +147,8 @@ def raw_gain(rules: Rules, frame: Record, n_sums: int, gain: float) -> float:
         # Of two classes, the first gains as much as the second.
         return product(gain, 2.0) if n_sums == 2 and rules.criterion == GINI else gain
     step = half_span(frame) / rules.target_unit / full_span(rules)
-    return gain * step * step * 4.0 if rules.criterion == SQUARED_ERROR else gain * step * 2.0
+    gain = product(product(gain, step), 2.0)
+    return product(product(gain, step), 2.0) if rules.criterion == SQUARED_ERROR else gain
 
 
 @adjustment

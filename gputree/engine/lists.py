@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.engine.arithmetic import at, midpoint, product
+from gputree.engine.arithmetic import at, midpoint
 from gputree.engine.choices import Allowed, Choice, better, decode, encode, tie_strength
 from gputree.engine.criteria import Sums
-from gputree.engine.draws import cut_seed, hashed_below, hashed_share
+from gputree.engine.draws import cut_seed, hashed_below, hashed_between
 from gputree.engine.fixed_point import raw_gain
 from gputree.engine.records import (
     CATEGORY,
@@ -22,7 +22,16 @@ from gputree.engine.records import (
     Record,
     Rules,
 )
-from gputree.engine.subsets import Subset, best_subset, has_subsets, sorted_row, standing_of
+from gputree.engine.scores import FORBIDDEN
+from gputree.engine.subsets import (
+    Subset,
+    best_subset,
+    has_subsets,
+    is_priced,
+    is_priced_out,
+    sorted_row,
+    standing_of,
+)
 from gputree.engine.sweep import (
     INDEX_MASK,
     MISSING_FLAG,
@@ -31,6 +40,7 @@ from gputree.engine.sweep import (
     Sweep,
     add_entry,
     clear,
+    gap_after,
     sweep,
 )
 from gputree.jit import adjustment, extension, inlined
@@ -97,9 +107,7 @@ def _value_in(table: Table, work: Subtree, listed: Listed, position: int) -> flo
 @inlined
 def _drawn_threshold(table: Table, work: Subtree, listed: Listed, n_known: int) -> float:
     low, high = _value_in(table, work, listed, 0), _value_in(table, work, listed, n_known - 1)
-    share = hashed_share(cut_seed(work.stack[0].seed, listed.feature), 0)
-    threshold = product(low, 1.0 - share) + product(high, share)
-    return threshold if low <= threshold < high else low
+    return hashed_between(cut_seed(work.stack[0].seed, listed.feature), 0, low, high)
 
 
 @adjustment
@@ -160,20 +168,53 @@ def search_list(
 
 
 @inlined
-def subset_of(
-    rules: Rules, work: Subtree, listed: Listed, scratch: Scratch, rival: float
-) -> tuple[Subset, int]:
-    """The list's best subset, and its number of categories. The tally's rows are in list order."""
-    tally, n_sums, row, place = scratch.tally, len(scratch.left), -1, -1
-    for item in listed.ranked:
+def _tally_pairs(work: Subtree, ranked: Array, tally: Array) -> int:
+    """`_tally_sums` without a branch. Each entry rewrites its category's row."""
+    row, place, count, weight, total = -1, -1, 0, 0, 0
+    for item in ranked:
+        is_same = np.int64(item >> PLACE_SHIFT == place)
+        row, place = row + 1 - is_same, item >> PLACE_SHIFT
+        count = count * is_same + 1
+        weight = weight * is_same + work.amounts.weights[item & INDEX_MASK]
+        total = total * is_same + work.amounts.targets[item & INDEX_MASK]
+        own = tally[at(row)]
+        own[CATEGORY], own[COUNT], own[SUMS], own[SUMS + 1] = row, count, weight, total
+    return row + 1
+
+
+@inlined
+def _tally_sums(rules: Rules, work: Subtree, ranked: Array, tally: Array, n_sums: int) -> int:
+    """Returns the number of categories."""
+    row, place = -1, -1
+    for item in ranked:
         if item >> PLACE_SHIFT != place:
             row, place = row + 1, item >> PLACE_SHIFT
             clear(tally[row, COUNT : SUMS + n_sums])
             tally[row, CATEGORY] = row
         tally[at(row), COUNT] += 1
         add_entry(rules, tally[at(row), SUMS : SUMS + n_sums], work.amounts, item & INDEX_MASK)
+    return row + 1
+
+
+@inlined
+def subset_of(
+    rules: Rules, work: Subtree, listed: Listed, scratch: Scratch, rival: float
+) -> tuple[Subset, int]:
+    """The list's best subset, and its number of categories. The tally's rows are in list order."""
+    tally, n_sums, ranked = scratch.tally, len(scratch.left), listed.ranked
+    if rival > 0.0 and is_priced(rules, listed.feature):
+        n_present = 1
+        for position in range(len(ranked) - 1):
+            n_present += gap_after(ranked, position) != 0
+        if is_priced_out(rules, work.stack[0], listed.feature, n_present):
+            return Subset(0, FORBIDDEN, 1.0), n_present
+    count = (
+        _tally_pairs(work, ranked, tally)
+        if n_sums == 2
+        else _tally_sums(rules, work, ranked, tally, n_sums)
+    )
     node, sums = work.stack[0], _sums_of(work, scratch)
-    return best_subset(rules, node, listed.feature, tally[: row + 1], sums, rival), row + 1
+    return best_subset(rules, node, listed.feature, tally[:count], sums, rival), count
 
 
 @inlined
@@ -182,7 +223,7 @@ def subset_choice(
 ) -> Choice:
     ranked = listed.ranked
     gap = ((ranked[len(ranked) - 1] >> PLACE_SHIFT) - (ranked[0] >> PLACE_SHIFT)) // (n_present - 1)
-    if rules.extras.features[listed.feature].is_discounted:
+    if is_priced(rules, listed.feature):
         gap = 0
     score, strength = standing_of(subset, tie_strength(rules, gap, work.uses[listed.feature]))
     return Choice(score, strength, encode(listed.draw, 0))

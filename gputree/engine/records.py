@@ -77,7 +77,7 @@ def join_records(arrays: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
 
 FEATURE = record(
     n_categories="i8",  # 0 for a feature that is cut by thresholds
-    is_discounted="i8",  # whether its subsets pay for their number of categories
+    price="f8",  # that a subset pays for each category, in the squared error of one row
     direction="i8",  # 1 or -1 if predictions must rise or fall with it
 )
 
@@ -97,11 +97,12 @@ NODE = record(
     branch="i8",  # 0 for left, 1 for right
     slot="i8",  # where its histogram lies
     legal_only="i8",  # 1 once a cut that straddles `min_leaf` has come to nothing
+    zoomed="i8",  # a bit for each feature, modulo 64, that no longer has the root's bins
     priority="f8",  # the smallest gain on the path to it
     floor="f8",  # monotonic constraints keep its predictions between these two
     ceiling="f8",
     middle="f8",  # the bound between its children, once it is split
-    squares="f8",  # its sum of squared targets, where subsets are discounted
+    squares="i8",  # its sum of `square_term`s, for the price of subsets
     **_EXTENT_FIELDS,
 )
 
@@ -149,7 +150,7 @@ SPLIT = record(
 )
 
 # The columns of a *tally*, with a row for each category in a node. A row of sums starts at SUMS.
-CATEGORY, SQUARES, KEY, ORDER, COUNT, SUMS = range(6)
+CATEGORY, KEY, ORDER, COUNT, SUMS = range(5)
 
 # A node of a finished tree, as prediction reads it. The left child is the next node.
 ROUTE = record(threshold="f8", feature="i4", right="i4")

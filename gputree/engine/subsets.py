@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gputree.engine.arithmetic import at, ordered_bits, product
 from gputree.engine.criteria import Sums, imbalance, pair_in, squared_gain
 from gputree.engine.draws import cut_seed, hashed_below
-from gputree.engine.fixed_point import full_span
+from gputree.engine.fixed_point import TARGET_STEPS
 from gputree.engine.records import (
     CATEGORY,
     COUNT,
@@ -29,14 +29,14 @@ from gputree.jit import extension, inlined
 
 MOST_ENUMERATED = 8  # categories whose subsets are all tried where an order may miss the best
 _PROJECTIONS = 3
-_PRICE = 2.0  # of a category, in the squared gain that one row can explain
 _ROUNDING_MARGIN = 1e-8
 _ROW_MASK = 0xFFFFFFFF
 
 
 class Tallies(NamedTuple):
-    rows: Array  # only the first feature's hold SQUARES
+    rows: Array
     spans: Array  # [node, feature]: the start and stop of its rows
+    squares: Array  # [node]: the sum of its `square_term`s
 
 
 class Subset(NamedTuple):
@@ -44,7 +44,7 @@ class Subset(NamedTuple):
 
     n_left: int
     score: float
-    credit: float  # the share of its score that the discount leaves it; 0 or less for none
+    credit: float  # the share of its score that its price leaves it; 0 or less for none
 
 
 @extension
@@ -58,16 +58,17 @@ def tally_code(category: float) -> int:
 
 
 @inlined
-def square_term(rules: Rules, weight: int, target: int) -> int:
-    """An entry's squared integer target over its weight, in `square_unit`s."""
-    if rules.weighted:
-        return int(float(target) * float(target) / (float(weight) * rules.n_outputs))
-    return int(float(target) * float(target) / square_unit(rules))
+def square_scale(rules: Rules) -> float:
+    """Makes integers of squared targets, whose sum does not overflow. Classes need no squares."""
+    scale = 1.0 if rules.weighted else rules.weight_scale / (TARGET_STEPS * TARGET_STEPS)
+    return 0.0 if rules.n_classes else scale / rules.n_outputs
 
 
 @inlined
-def square_unit(rules: Rules) -> float:
-    return rules.n_outputs * (1.0 if rules.weighted else full_span(rules) ** 2 / rules.weight_scale)
+def square_term(rules: Rules, weight: int, target: int, scale: float) -> int:
+    """An entry's squared integer target over its weight."""
+    square = float(target) * float(target) * scale
+    return int(square / float(weight) if rules.weighted else square)
 
 
 @inlined
@@ -93,18 +94,31 @@ def _score(rules: Rules, node: Record, feature: int, sums: Sums, left_size: int)
 
 
 @inlined
+def is_priced(rules: Rules, feature: int) -> bool:
+    return rules.extras.features[feature].price > 0.0
+
+
+@inlined
+def is_priced_out(rules: Rules, node: Record, feature: int, n_present: int) -> bool:
+    """Whether a node has so many categories that no gain can pay for them."""
+    return rules.extras.features[feature].price * (n_present - 2) >= node.size
+
+
+@inlined
 def _price(rules: Rules, node: Record, feature: int, n_present: int, total: Array) -> float:
     """The squared gain that so many categories would owe to chance, and then some."""
-    if rules.is_random or not rules.extras.features[feature].is_discounted:
+    if not is_priced(rules, feature):
         return 0.0
-    spread, largest = (0.0 if rules.n_classes else node.squares), 0.0
+    spread = 0.0 if rules.n_classes else node.squares / square_scale(rules)
+    widest = 0.0
     for channel in range(1, len(total)):
         share = total[channel] / total[0]
-        own = product(float(total[channel]), 1.0 - share if rules.n_classes else -share)
-        spread, largest = spread + own, max(largest, own)
-    if rules.n_classes:  # one cut explains no more than two classes' spread
-        spread = min(spread, product(largest, 2.0 * rules.n_outputs))
-    return product(max(spread, 0.0), _PRICE * (n_present - 2) / node.size)
+        spread += product(float(total[channel]), 1.0 - share if rules.n_classes else -share)
+        widest = max(widest, product(float(total[channel]), min(1.0, 2.0 - share - share)))
+    if rules.n_classes:  # one cut explains only the spread in one direction
+        spread = min(spread, product(widest, float(rules.n_outputs)))
+    rows_worth = rules.extras.features[feature].price * (n_present - 2)
+    return product(max(spread, 0.0), rows_worth / node.size)
 
 
 @inlined
@@ -224,7 +238,9 @@ def best_subset(
 ) -> Subset:
     """Sorts the tally and fills `sums.left`, unless it is sure to score less than `rival`."""
     price = _price(rules, node, feature, len(tally), sums.total)
-    if len(tally) < 2 or _cannot_win(rules, tally, sums.total, price, rival):
+    has_credit = not is_priced_out(rules, node, feature, len(tally))
+    is_hopeless = not has_credit and rival > 0.0
+    if len(tally) < 2 or is_hopeless or _cannot_win(rules, tally, sums.total, price, rival):
         return Subset(0, FORBIDDEN, 1.0)
     is_pair = len(sums.total) == 2
     forbids_none = rules.min_leaf == 1 and rules.extras.min_weight == 0.0
@@ -248,7 +264,8 @@ def best_subset(
         n_left, score = _best_prefix(rules, node, feature, tally, sums, only)
         if n_left == 0:
             return Subset(0, FORBIDDEN, 1.0)
-    return Subset(n_left, score, 1.0 - price / squared_gain(sums) if price > 0.0 else 1.0)
+    credit = 1.0 - price / squared_gain(sums) if price > 0.0 else 1.0
+    return Subset(n_left, score, credit if has_credit else min(credit, 0.0))
 
 
 @inlined

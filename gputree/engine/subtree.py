@@ -18,7 +18,7 @@ from gputree.engine.fixed_point import count_sums, has_outputs, widened
 from gputree.engine.lists import Listed, Scratch, Subtree, apply_choice, is_constant, search_list
 from gputree.engine.records import NONE, SUMS, Array, Entries, Record, Rules
 from gputree.engine.scores import needs_settling, settle
-from gputree.engine.subsets import square_term, square_unit
+from gputree.engine.subsets import square_scale, square_term
 from gputree.engine.sweep import (
     INDEX_MASK,
     MISSING_FLAG,
@@ -125,12 +125,12 @@ def _count_uses(work: Subtree, sign: int) -> None:
 
 @extension
 def _sum_squares(rules: Rules, work: Subtree, members: Array) -> None:
-    squares = 0
+    squares, scale = 0, square_scale(rules)
     for index in members:
         for output in range(0 if rules.n_classes else rules.n_outputs):
             target = work.amounts.targets[np.int64(index) * rules.n_outputs + output]
-            squares += square_term(rules, work.amounts.weights[index], target)
-    work.stack[0].squares = squares * square_unit(rules)
+            squares += square_term(rules, work.amounts.weights[index], target, scale)
+    work.stack[0].squares = squares
 
 
 @inlined

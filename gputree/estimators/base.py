@@ -92,7 +92,7 @@ class BaseDecisionTree(MultiOutputMixin, BaseEstimator):
             else to_host(targets.weights > 0)
         )
         chosen = categorical_mask(self.categorical_features, names, n_features)
-        table, schema = tables.learn(source, chosen, has_weight)
+        table, schema = tables.learn(source, chosen, has_weight, self.n_jobs)
         sized, self.device_ = grow_and_prune(Problem(self, table, schema, targets), prunes)
         self.tree_ = sized.tree.with_schema(schema) if schema else sized.tree
         self.ccp_alpha_, self._complexity_table = sized.alpha, sized.table
@@ -130,7 +130,7 @@ class BaseDecisionTree(MultiOutputMixin, BaseEstimator):
         if check_input or source.shape[1] != tree.n_features:
             given = X if tables.names_of(source) else source
             validate_data(self, given, reset=False, skip_check_array=True)
-        table = tables.encode(source, tree.schema, tree.is_used)
+        table = tables.encode(source, tree.schema, tree.is_used, self.n_jobs)
         return tree.look_up(table, is_on_gpu(X), maps, self.n_jobs)
 
     def apply(self, X: Any, check_input: bool = True) -> Array:

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from gputree.devices import to_host
 from gputree.engine.records import FEATURE
 from gputree.estimators.targets import Targets
 from gputree.tables.codings import Schema
 
-# A feature with more categories, or with fewer than two rows for each, has its subsets discounted.
+# A feature with more categories, or with fewer than two rows for each, pays `category_penalty`.
 FREE_CATEGORIES = 16
 
 
@@ -66,12 +67,18 @@ def _directions(setting: Any, n_features: int, targets: Targets) -> np.ndarray:
 
 
 def describe_features(
-    schema: Schema, monotonic_cst: Any, n_features: int, n_entries: int, targets: Targets
+    model: Any, schema: Schema, shape: tuple[int, int], targets: Targets
 ) -> np.ndarray:
     """A FEATURE record for each."""
-    features = np.zeros(n_features, FEATURE)
-    if monotonic_cst is not None:
-        features["direction"] = _directions(monotonic_cst, n_features, targets)
+    n_entries, n_features = shape
+    features, unevenness = np.zeros(n_features, FEATURE), 1.0
+    if schema and targets.weights is not None:
+        weights = to_host(targets.weights)
+        weights = weights[weights > 0] / weights.max()
+        # Chance counts for more when a few rows hold most of the weight.
+        n_entries, unevenness = len(weights), np.mean(weights**2) / np.mean(weights) ** 2
+    if model.monotonic_cst is not None:
+        features["direction"] = _directions(model.monotonic_cst, n_features, targets)
     for feature, coding in enumerate(schema):
         if coding.categories is None:
             continue
@@ -82,5 +89,6 @@ def describe_features(
         count = len(coding.categories)
         if count > 2:  # a threshold makes every subset of two categories and missing values
             features["n_categories"][feature] = count
-            features["is_discounted"][feature] = count > min(FREE_CATEGORIES, n_entries / 2)
+            if count > min(FREE_CATEGORIES, n_entries / 2) and model.splitter == "best":
+                features["price"][feature] = model.category_penalty * unevenness
     return features

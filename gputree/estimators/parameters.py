@@ -79,6 +79,7 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "None, 'from_dtype' or an array-like",
         lambda v: v is None or _is_among(v, "from_dtype") or _is_list(v),
     ),
+    "category_penalty": ("a number of at least 0", _is_number),
     "ties": _one_of("gap", "first"),
     "device": _one_of("auto", "cpu", "cuda"),
     "max_bins": (f"an int from {MIN_BINS} to {MAX_BINS}", lambda v: _is_int(v, MIN_BINS, MAX_BINS)),

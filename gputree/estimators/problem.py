@@ -28,16 +28,13 @@ class Problem:
     def __init__(self, model: Any, X: Any, schema: Schema, targets: Targets) -> None:
         self.model, self.X, self.targets = model, X, targets
         self.criterion: int = model._criteria[model.criterion]
-        n_rows, n_features = X.shape
+        n_features = X.shape[1]
         self._n_classes = targets.n_classes
         self._max_features = min(n_features, features_per_node(model.max_features, n_features))
         self._seed = 0
         if self._max_features < n_features or model.splitter == "random":
             self._seed = int(check_random_state(model.random_state).randint(2**63, dtype=np.int64))
-        n_entries = (
-            n_rows if targets.weights is None or not schema else int((targets.weights > 0).sum())
-        )
-        features = describe_features(schema, model.monotonic_cst, n_features, n_entries, targets)
+        features = describe_features(model, schema, X.shape, targets)
         self._check_limits(int(features["n_categories"].sum()) if schema else 0)
         self._extras = self._extras_for(features)
 

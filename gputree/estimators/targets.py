@@ -4,6 +4,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.class_weight import compute_sample_weight
 
 from gputree.devices import array_module, cuda_runtime, is_on_gpu, move, to_host
@@ -29,6 +30,8 @@ class Targets(NamedTuple):
 
 
 def _as_array(values: Any, name: str, n_rows: int, most_dimensions: int) -> Array:
+    if sparse.issparse(values):
+        raise TypeError(f"{name} is sparse, and must be dense. Convert it with toarray().")
     array = cuda_runtime().as_cupy(values) if is_on_gpu(values) else np.asarray(values)
     if array.shape[:1] != (n_rows,) or array.ndim > most_dimensions or not array.size:
         raise ValueError(

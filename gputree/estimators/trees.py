@@ -23,6 +23,7 @@ RPART = MappingProxyType(
         "max_depth": 30,
         "ccp_alpha": 0.01,
         "ccp_cost": "error",
+        "category_penalty": 0.0,
         "ties": "first",
     }
 )
@@ -38,6 +39,9 @@ max_features, max_leaf_nodes, min_impurity_decrease, monotonic_cst
         cross-validated error, and "1se" the smallest within one standard error of that.
     categorical_features : "from_dtype", array-like of bool, int or str, or None
         By default, a table's text, category and boolean columns.
+    category_penalty : float, default=2.0
+        What a column of many categories pays for each when it competes with other columns, in
+        the squared error of one row. It keeps identifiers out of the tree. 0 turns it off.
     ccp_cost : {"impurity", "error"}, default="impurity"
         What pruning weighs. "error" is the training error relative to the root's, as in rpart.
     ccp_cv : int, splitter or list of (train, test) rows, default=10
@@ -91,6 +95,7 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
         ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        category_penalty: float = 2.0,
         ccp_cost: str = "impurity",
         ccp_cv: Any = 10,
         ties: str = "gap",
@@ -172,6 +177,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
 
     _criteria: ClassVar[dict[str, int]] = {
         "squared_error": records.SQUARED_ERROR,
+        "friedman_mse": records.SQUARED_ERROR,
         "absolute_error": records.ABSOLUTE_ERROR,
         "poisson": records.POISSON,
     }
@@ -192,6 +198,7 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
         ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        category_penalty: float = 2.0,
         ccp_cost: str = "impurity",
         ccp_cv: Any = 10,
         ties: str = "gap",
@@ -242,6 +249,7 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        category_penalty: float = 2.0,
         ccp_cost: str = "impurity",
         ccp_cv: Any = 10,
         ties: str = "gap",
@@ -271,6 +279,7 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        category_penalty: float = 2.0,
         ccp_cost: str = "impurity",
         ccp_cv: Any = 10,
         ties: str = "gap",

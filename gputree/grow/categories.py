@@ -15,7 +15,6 @@ from gputree.engine.records import (
     COUNT,
     MISSING_UNSEEN,
     NONE,
-    SQUARES,
     SUMS,
     Array,
     Record,
@@ -28,7 +27,6 @@ from gputree.engine.subsets import (
     best_subset,
     has_subsets,
     sorted_row,
-    square_unit,
     standing_of,
 )
 from gputree.engine.sweep import clear
@@ -52,8 +50,8 @@ class Categories:
         features = rules.extras.features
         counts = features["n_categories"]
         is_tallied = counts > n_bins
-        if not rules.n_classes and features["is_discounted"].any():
-            is_tallied[counts.argmax()] = True  # the discount needs squares, which histograms lack
+        if not rules.n_classes and features["price"].any():
+            is_tallied[counts.argmax()] = True  # a price needs squares, which histograms lack
         self._tallied = np.flatnonzero(is_tallied)
         self._binned = np.flatnonzero((counts > 0) & ~is_tallied)
         self._turns = np.zeros(len(counts), np.int64)
@@ -66,7 +64,7 @@ class Categories:
         """Replace the cuts that a subset beats. Returns `sides`: see `windows.subset_mark`."""
         rules, n_sums = self._rules, count_sums(self._rules)
         histograms = np.empty((len(nodes), 0, 0, 0), np.int64)
-        tallies = Tallies(np.empty((0, 0), np.int64), np.empty((len(nodes), 0, 2), np.int64))
+        tallies = Tallies(*(np.zeros(shape, np.int64) for shape in ((0, 0), (0, 0, 0), len(nodes))))
         if len(self._binned):
             histograms = self._backend.read_histograms(nodes, self._binned)
         if len(self._tallied):
@@ -126,14 +124,10 @@ def _improve(
     cuts: Array,
     sides: Array,
 ) -> None:
-    rows, spans = sources.tallies
+    rows, spans, squares = sources.tallies
     for index in range(first, stop):
         node, cut = nodes[index], cuts[index]
-        if spans.shape[1]:
-            squares = 0
-            for row in range(spans[index, 0, 0], spans[index, 0, 1]):
-                squares += rows[row, SQUARES]
-            node.squares = squares * square_unit(rules)
+        node.squares = squares[index]
         best = Choice(cut.score, cut.gap, cut.code)
         for draw in range(rules.n_features):
             feature = drawn_feature(rules, node.seed, draw)

@@ -39,7 +39,7 @@ class Growth(NamedTuple):
 def grow_tree(backend: Backend, rules: Rules, growth: Growth, X: Any, workers: Workers) -> Tree:
     """`X` is read on the host only for its categories."""
     ledger = Ledger(rules.min_gain, growth.max_leaves)
-    place = 0, growth.n_entries, 0, growth.seed, NONE, 0, NONE, 0
+    place = 0, growth.n_entries, 0, growth.seed, NONE, 0, NONE, 0, 0
     small = root = np.array([(*place, np.inf, -np.inf, np.inf, 0, 0, *growth.extent)], NODE)
     if not may_split(rules, growth.n_entries, 0, *growth.extent[:2]):
         small = root[:0]
@@ -107,6 +107,7 @@ class _LargeNodes:
         sides = self.categories.improve(nodes, cuts) if self.categories else NO_SIDES
         is_stuck = cuts["feature"] == NONE
         if is_stuck.any() and len(self.ordered):  # finer bins may show what these hide
+            nodes["zoomed"][is_stuck] = -1
             stuck = nodes[is_stuck]
             self._zoom(np.repeat(stuck, len(self.ordered)), np.tile(self.ordered, len(stuck)))
             self.backend.build_histograms(stuck, np.full(len(stuck), NONE))
@@ -132,7 +133,9 @@ class _LargeNodes:
         for field in EXTENT.fields or ():
             children[field][reframes] = extents[field][reframes]
         if zooms.any():
-            self._zoom(children[zooms], cuts["feature"][np.nonzero(zooms)[0]])
+            features = cuts["feature"][np.nonzero(zooms)[0]]
+            children["zoomed"][zooms] |= 1 << features % 64
+            self._zoom(children[zooms], features)
         self.small.append(children[is_open & ~is_large])
         return children[is_large]
 

@@ -8,7 +8,7 @@ import numpy as np
 from gputree.backend import Backend
 from gputree.cpu.leaves import summarize_leaves
 from gputree.cpu.workers import Workers
-from gputree.engine.arithmetic import LN2, log
+from gputree.engine.arithmetic import LN2, log, unit_of
 from gputree.engine.constraints import child_bounds, middle_of
 from gputree.engine.criteria import measures_information
 from gputree.engine.fixed_point import raw_weight
@@ -142,6 +142,19 @@ def half_deviance(target: float, mean: float) -> float:
     return max(0.0, (target * log(ratio) if ratio > 0.0 else 0.0) - target + mean)
 
 
+@inlined
+def _sum_deviances(rules: Rules, entries: Entries, start: int, stop: int, mean: float) -> float:
+    """As integers in units of the largest term, so that the entries' order cannot matter."""
+    largest, total = 0.0, 0
+    for turn in range(2):
+        for position in range(start, stop):
+            term = half_deviance(entries.targets[position], mean)
+            term *= raw_weight(rules, entries, position)
+            largest = max(largest, term)
+            total += turn * int(term / unit_of(largest) * rules.weight_scale)
+    return total / rules.weight_scale * unit_of(largest)
+
+
 @compiled
 def _fill_deviances(
     rules: Rules, entries: Entries, starts: Array, nodes: Nodes, output: int
@@ -149,9 +162,9 @@ def _fill_deviances(
     for node in range(len(starts) - 1, -1, -1):
         mean, right, deviance = nodes.values[node, output, 0], nodes.routes[node].right, 0.0
         if right == LEAF:
-            for position in range(starts[node], starts[node] + nodes.sizes[node]):
-                weight = raw_weight(rules, entries, position)
-                deviance += weight * half_deviance(entries.targets[position], mean)
+            deviance = _sum_deviances(
+                rules, entries, starts[node], starts[node] + nodes.sizes[node], mean
+            )
         else:
             for child in (node + 1, np.int64(right)):
                 apart = half_deviance(nodes.values[child, output, 0], mean)

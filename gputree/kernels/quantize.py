@@ -22,11 +22,14 @@ def quantize(state: State, n_bins: int) -> Buffer:
     n_features, rows = state.rules.n_features, state.entries.rows
     positions = upload(bins.sample_positions(len(rows), n_bins))
     edges, n_categories = Buffer((n_features, n_bins - 1), np.float64), upload(state.n_categories)
+    state.borders = Buffer((n_features, n_bins + 1), np.float64)
     for group in bins.sample_groups(positions.shape[0], n_features, at_least=1):
         samples = cupy.empty((len(range(n_features)[group]), positions.shape[0]), np.float64)
         _sample.for_each(samples.size, state.table, rows, positions, group.start, samples)
         samples.sort(axis=1)
-        _find_edges.per_block(len(samples), samples, group.start, n_categories, edges)
+        _find_edges.per_block(
+            len(samples), samples, group.start, n_categories, edges, state.borders
+        )
     codes = Buffer((state.n_rows, bins.padded_width(n_features)), bins.code_dtype(n_bins))
     per_word, words = 8 // codes.dtype.itemsize, words_of(codes)
     _encode.for_each(math.prod(words.shape), state.table, edges, per_word, words)
@@ -46,7 +49,9 @@ def _sample(
 
 
 @kernel
-def _find_edges(samples: Array, first: int, n_categories: Array, edges: Array) -> None:
+def _find_edges(
+    samples: Array, first: int, n_categories: Array, edges: Array, borders: Array
+) -> None:
     """A block per feature. Its threads try different capacities."""
     thread, n_threads = thread_and_count()
     sample = samples[block_number(), : bins.count_known(samples[block_number()])]
@@ -58,10 +63,11 @@ def _find_edges(samples: Array, first: int, n_categories: Array, edges: Array) -
             least = capacity
             break
     least = int(-block_max(-float(least)))
-    if thread == 0 and n_categories[first + block_number()]:
-        bins.write_category_edges(own_edges)
-    elif thread == 0:
+    if thread == 0:
         bins.write_edges(sample, least, own_edges)
+        if n_categories[first + block_number()]:
+            bins.write_category_edges(own_edges)
+        bins.write_borders(sample, own_edges, borders[first + block_number()])
 
 
 @kernel

@@ -183,7 +183,7 @@ def kernel(function: Callable[..., None]) -> Kernel:
 
 def wide_kernel(function: Callable[..., None]) -> Kernel:
     """A kernel whose registers are rationed so that a block of `MOST_THREADS` can run."""
-    return Kernel(function, launch_bounds=MOST_THREADS)
+    return Kernel(function, launch_bounds=(MOST_THREADS, 1))
 
 
 def device_function(function: Callable[..., Any]) -> Any:

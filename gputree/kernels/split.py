@@ -40,18 +40,22 @@ def find_cuts(state: State, nodes: np.ndarray) -> np.ndarray:
         Buffer((len(nodes), rules.n_features), _CHOICE),
         upload(np.zeros(len(nodes), CUT)),
     )
-    _scan.launch(math.prod(choices.shape), WARP, rules, state.histograms, batch, choices)
+    _scan.launch(
+        math.prod(choices.shape), WARP, rules, state.histograms, state.borders, batch, choices
+    )
     _pick.launch(len(nodes), WARP, rules, state.histograms, batch, choices, cuts)
     return cuts.get()
 
 
 @kernel
-def _scan(rules: Rules, histograms: Array, nodes: Array, choices: Array) -> None:
+def _scan(rules: Rules, histograms: Array, borders: Array, nodes: Array, choices: Array) -> None:
     """A block per node and draw. Its threads share out the thresholds."""
     thread, n_threads = thread_and_count()
     index, draw = divmod(block_number(), rules.n_features)
     node = nodes[index]
-    own = scan_bins(rules, node, histograms[node.slot], draw, thread, n_threads, no_choice())
+    own = scan_bins(
+        rules, node, histograms[node.slot], borders, draw, thread, n_threads, no_choice()
+    )
     best = block_best(rules, own)
     if thread == 0:
         choice = choices[index, draw]

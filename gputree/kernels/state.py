@@ -24,6 +24,7 @@ class State:
     # Only large tables have these.
     codes: Buffer = field(init=False)  # [row, feature]
     words: Buffer = field(init=False)  # the same memory, eight bytes at a time
+    borders: Buffer = field(init=False)  # [feature, bin]: see `bins.write_borders`
     marks: Buffer = field(init=False)  # [entry]
     histograms: Buffer = field(init=False)  # [slot, feature, bin, channel]
     _latest: dict[np.dtype, tuple[tuple, Buffer]] = field(init=False, default_factory=dict)

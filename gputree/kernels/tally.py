@@ -4,9 +4,9 @@ import numpy as np
 
 from gputree.engine.fixed_point import amounts_of, count_sums, target_in, term_of
 from gputree.engine.pieces import cut_into_pieces, starts_of
-from gputree.engine.records import CATEGORY, COUNT, SQUARES, SUMS, Array, Entries, Rules
-from gputree.engine.subsets import Tallies, square_term, tally_code
-from gputree.kernels.block import block_number, thread_and_count
+from gputree.engine.records import CATEGORY, COUNT, SUMS, Array, Entries, Rules
+from gputree.engine.subsets import Tallies, square_scale, square_term, tally_code
+from gputree.kernels.block import block_number, block_scan, thread_and_count
 from gputree.kernels.runtime import Buffer, cuda, cupy, kernel, upload
 from gputree.kernels.state import State
 from gputree.table import Table, value_at
@@ -37,7 +37,7 @@ def tally(state: State, nodes: np.ndarray, features: np.ndarray) -> Tallies:
     offsets, per_node = starts_of(n_codes), int(n_codes.sum())
     width = SUMS + count_sums(state.rules)
     batch_size = max(1, BATCH_BYTES // (8 * width * per_node))
-    places, rows = [], []
+    places, rows, squares = [], [], cupy.zeros(len(nodes), np.int64)
     for first in range(0, len(nodes), batch_size):
         batch = nodes[first : first + batch_size]
         pieces = cut_into_pieces(batch, state.part_rows(int(batch["size"].sum())))
@@ -52,6 +52,7 @@ def tally(state: State, nodes: np.ndarray, features: np.ndarray) -> Tallies:
             upload(np.stack([features, offsets])),
             per_node,
             dense,
+            squares[first:],
         )
         present = cupy.flatnonzero(dense[:, COUNT])
         places.append(present.get() + first * per_node)
@@ -60,7 +61,7 @@ def tally(state: State, nodes: np.ndarray, features: np.ndarray) -> Tallies:
     firsts = np.arange(len(nodes))[:, None] * per_node + offsets
     spans = np.searchsorted(found, np.stack([firsts, firsts + n_codes], axis=2))
     tallied[:, CATEGORY] = found - np.repeat(firsts, np.diff(spans).ravel())
-    return Tallies(tallied, spans)
+    return Tallies(tallied, spans, squares.get())
 
 
 @kernel
@@ -73,12 +74,14 @@ def _tally(
     features: Array,
     per_node: int,
     dense: Array,
+    squares_of: Array,
 ) -> None:
     """`features[0]` are their numbers, and `features[1]` their first rows among a node's."""
     thread, n_threads = thread_and_count()
     piece_number, turn = divmod(block_number(), features.shape[1])
     piece = pieces[piece_number]
     node, first = nodes[piece.node], piece.node * per_node + features[1, turn]
+    squares, scale = 0, square_scale(rules)
     for position in range(piece.start + thread, piece.stop, n_threads):
         row = entries.rows[position]
         place = first + tally_code(value_at(table, row, features[0, turn]))
@@ -89,5 +92,7 @@ def _tally(
             target = target_in(rules, node, row, weight, output, single)
             channel, amount = term_of(rules, weight, output, target)
             cuda.atomic.add(dense, (place, SUMS + channel), amount)
-            if turn == 0 and not rules.n_classes:
-                cuda.atomic.add(dense, (place, SQUARES), square_term(rules, weight, target))
+            squares += square_term(rules, weight, target, scale)
+    squares = block_scan(squares)[1]
+    if thread == 0 and turn == 0:
+        cuda.atomic.add(squares_of, piece.node, squares)

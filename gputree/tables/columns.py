@@ -100,9 +100,13 @@ def _factorize(series: nw.Series) -> tuple[np.ndarray, np.ndarray]:
         return np.fromiter(coded.dictionary.to_pylist(), object), index
     if series.dtype == nw.Object:
         return number_objects(series.to_numpy())
-    distinct = native.drop_nulls().unique()
-    index = native.replace_strict(distinct, np.arange(len(distinct)), default=NONE)
-    return np.fromiter(distinct.to_list(), object), index.to_numpy()
+    polars = nw.get_native_namespace(series)
+    coded = native if series.dtype != nw.String else native.cast(polars.Categorical)
+    distinct = coded.drop_nulls().unique()
+    numbers = np.full((distinct.to_physical().max() or 0) + 2, NONE)
+    numbers[distinct.to_physical().to_numpy()] = np.arange(len(distinct))
+    codes = coded.to_physical().cast(polars.Int64).fill_null(NONE).to_numpy()
+    return np.fromiter(distinct.to_list(), object), numbers[codes]
 
 
 def _column_of_objects(distinct: np.ndarray, index: np.ndarray, is_category: bool) -> Column:

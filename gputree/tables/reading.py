@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
+from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.devices import cuda_runtime, is_on_gpu, to_host
 from gputree.engine.records import MAX_ROWS, Array
 from gputree.table import Frame
@@ -18,6 +19,7 @@ from gputree.tables.distinct import LARGEST_EXACT_INTEGER
 
 FLOAT_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 MAX_FEATURES = 2**29  # a draw shares 64 bits with a position
+_THREADED_ROWS = 1 << 15
 
 Result = TypeVar("Result")
 
@@ -57,24 +59,27 @@ def names_of(source: Any) -> list[Any] | None:
 
 
 def learn(
-    source: Any, is_categorical: np.ndarray | None, has_weight: np.ndarray | None
+    source: Any,
+    is_categorical: np.ndarray | None,
+    has_weight: np.ndarray | None,
+    n_jobs: int | None,
 ) -> tuple[Any, Schema]:
     """A training table and its schema. Without `is_categorical`, each column's type decides."""
     has_categories = is_categorical is not None and is_categorical.any()
     if _is_numbers(source) and not has_categories and not _would_round(source):
-        return _as_floats(source), ()
+        return _as_floats(_canonical(source) if sparse.issparse(source) else source), ()
 
     def learn_column(feature: int, column: Column) -> tuple[Coding, np.ndarray]:
         is_nominal = column.is_nominal if is_categorical is None else is_categorical[feature]
         return (codings.learn_categories if is_nominal else codings.learn_order)(column, has_weight)
 
     schema, columns = zip(
-        *_each_column(source, np.ones(source.shape[1]), learn_column), strict=True
+        *_each_column(source, np.ones(source.shape[1]), learn_column, n_jobs), strict=True
     )
     return Frame(columns), schema
 
 
-def encode(source: Any, schema: Schema, is_used: np.ndarray) -> Any:
+def encode(source: Any, schema: Schema, is_used: np.ndarray, n_jobs: int | None) -> Any:
     """A table for prediction. Columns that are not used are not read."""
     if _is_numbers(source) and not any(coding.changes_numbers for coding in schema):
         return _as_floats(source)
@@ -82,10 +87,8 @@ def encode(source: Any, schema: Schema, is_used: np.ndarray) -> Any:
     def encode_column(feature: int, column: Column) -> np.ndarray:
         return codings.encode_column(schema[feature] if schema else FLOATS, column)
 
-    unread, read = (
-        np.broadcast_to(np.float32(0), source.shape[0]),
-        iter(_each_column(source, is_used, encode_column)),
-    )
+    read = iter(_each_column(source, is_used, encode_column, n_jobs))
+    unread = np.broadcast_to(np.float32(0), source.shape[0])
     return Frame([next(read) if used else unread for used in is_used.tolist()])
 
 
@@ -100,23 +103,30 @@ def _would_round(matrix: Any) -> bool:
 
 
 def _each_column(
-    source: Any, wanted: np.ndarray, convert: Callable[[int, Column], Result]
+    source: Any, wanted: np.ndarray, convert: Callable[[int, Column], Result], n_jobs: int | None
 ) -> list[Result]:
     if sparse.issparse(source):
         raise NotImplementedError(
             "Categorical features not supported with sparse inputs, nor are dates."
         )
-    names, matrix, results = names_of(source), to_host(source), []
-    for feature in np.flatnonzero(wanted).tolist():
-        name = feature if names is None else names[feature]
+    names, features = names_of(source), np.flatnonzero(wanted).tolist()
+    if names is None:
+        read, matrix = column_of_array, to_host(source)
+        columns = [matrix[:, feature] for feature in features]
+    else:
+        read, columns = column_of_series, [source.get_column(names[f]) for f in features]
+    results: list[Any] = [None] * len(features)
+
+    def convert_one(span: slice) -> None:
+        feature = features[span.start]
         try:
-            if names is None:
-                column = column_of_array(matrix[:, feature])
-            else:
-                column = column_of_series(source.get_column(name))
-            results.append(convert(feature, column))
+            results[span.start] = convert(feature, read(columns[span.start]))
         except (TypeError, ValueError, OverflowError) as error:
+            name = feature if names is None else names[feature]
             raise ValueError(f"Column {name!r} of X cannot be used: {_explained(error)}") from None
+
+    with Workers(thread_count(n_jobs) if source.shape[0] > _THREADED_ROWS else 1) as workers:
+        workers.run(convert_one, spans_of(len(features), 1))
     return results
 
 
@@ -125,15 +135,19 @@ def _explained(error: Exception) -> str:
     return f"{error}." + " To train on text, name its column in categorical_features." * is_text
 
 
+def _canonical(matrix: Any) -> Any:
+    """A CSR matrix whose rows can be searched."""
+    # A new object, since checking may replace its arrays.
+    matrix = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
+    matrix.check_format()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
 def _as_floats(matrix: Array) -> Array:
-    """The narrowest float type that holds every value. A sparse matrix becomes canonical."""
-    if sparse.issparse(matrix):
-        # A new object, since checking may replace its arrays.
-        matrix = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
-        matrix.check_format()
-        if not matrix.has_canonical_format:
-            matrix = matrix.copy()
-            matrix.sum_duplicates()
+    """The narrowest float type that holds every value."""
     if matrix.dtype in FLOAT_DTYPES:
         return matrix
     try:
