@@ -19,7 +19,7 @@ def run(options):
             partial(model.fit, X, y), lambda tree=tree: weakest_links(tree, impurity_costs(tree))
         )
         print(
-            f"path of {tree.node_count:>9,} nodes: {path * 1e3:6.1f} ms, {path / fit:.3f} of the fit"
+            f"path of {tree.node_count:>9,} nodes: {path * 1e3:5.1f} ms, {path / fit:.3f} of a fit"
         )
     (X, y), n_train = generated_table(300_000), 200_000
     train, test = (X[:n_train], y[:n_train]), (X[n_train:], y[n_train:])

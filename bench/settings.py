@@ -54,7 +54,8 @@ def _beside_scikit_learn():
             for model in (ours, getattr(sklearn_tree, kind)(**settings))
         )
         print(
-            f"  {name:17} gputree {own:.3f} s  scikit-learn {theirs:.2f} s  ratio {theirs / own:.1f}",
+            f"  {name:17} gputree {own:.3f} s  scikit-learn {theirs:.2f} s  "
+            f"ratio {theirs / own:.1f}",
             flush=True,
         )
 

@@ -27,7 +27,7 @@ def _prepare(function: str, model: BaseDecisionTree, options: dict) -> tuple:
     export = getattr(sklearn.tree, function)
     bound = inspect.signature(export).bind(model, **options)
     bound.apply_defaults()
-    given, opposites = bound.arguments, {}
+    given, opposites = bound.arguments, dict[str, str]()
     if not isinstance(model, BaseDecisionTree):  # one of scikit-learn's own, or its error
         return export, given, opposites
     tree = model._fitted_tree()

@@ -18,7 +18,9 @@ _BLOCK_ROWS = 128
 _MOST_LINES_AHEAD = 8
 
 
-def look_up(routing: tuple, X: Any, maps: tuple[np.ndarray, ...], n_jobs: int | None) -> np.ndarray:
+def look_up(
+    routing: tuple[Array, Array, Any], X: Any, maps: tuple[np.ndarray, ...], n_jobs: int | None
+) -> np.ndarray:
     """Each row's leaf number, used as an index into each of `maps` in turn."""
     n_rows, task_rows = X.shape[0], TASK_ROWS
     if is_sparse := hasattr(X, "indptr"):
@@ -91,7 +93,9 @@ def _descend(
             count = kept
 
 
-def _find_sparse(X: Any, span: slice, routing: tuple, leaves: np.ndarray) -> None:
+def _find_sparse(
+    X: Any, span: slice, routing: tuple[Array, Array, Any], leaves: np.ndarray
+) -> None:
     row = Matrix(np.zeros(1, np.float32), np.zeros(X.shape[1]), 1, 0, 1)
     starts = X.indptr[span.start : span.stop + 1].astype(np.int64)
     if not _descend_sparse(starts, X.indices, X.data, row, *routing[:2], leaves):

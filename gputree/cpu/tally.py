@@ -8,7 +8,7 @@ import numpy as np
 from gputree.cpu.intrinsics import LOOKAHEAD, prefetch_value
 from gputree.cpu.state import State
 from gputree.cpu.workers import spans_by
-from gputree.engine.arithmetic import at, choose
+from gputree.engine.arithmetic import at, choose, wide
 from gputree.engine.fixed_point import amounts_of, count_sums, target_in, term_of
 from gputree.engine.pieces import starts_of
 from gputree.engine.records import CATEGORY, COUNT, SUMS, Array, Entries, Rules
@@ -89,7 +89,7 @@ def _tally(
             prefetch_value(table, entries.rows[at(min(position + LOOKAHEAD, last))], feature)
             row = entries.rows[at(position)]
             code = tally_code(value_at(table, row, feature))
-            known = np.int64(row_of[at(code)])
+            known = wide(row_of[at(code)])
             count += known == 0
             row_of[at(code)] = known = choose(known == 0, count, known)
             place = at(known - 1)

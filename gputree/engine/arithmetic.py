@@ -11,6 +11,8 @@ from numba.extending import intrinsic
 
 from gputree.jit import inlined
 
+wide: Any = np.int64  # widens an integer, so that a variable or an argument keeps one type
+
 LN2 = math.log(2.0)
 LAST_INTEGER = 2**63 - 1
 _EXPONENT_BITS = 0x7FF << 52

@@ -50,8 +50,11 @@ def leaf_term(
 @inlined
 def summarize(rules: Rules, frame: LeafFrame, limbs: Array, summary: Array) -> None:
     """Turn `limbs[channel]`, the summed terms, into the summary."""
+    step = 1.0 / frame.scale  # a power of two
     for channel in range(len(summary)):
-        summary[channel] = (limbs[channel, 0] + limbs[channel, 1] / frame.scale) / frame.scale
+        summary[channel] = product(
+            limbs[channel, 0] + product(float(limbs[channel, 1]), step), step
+        )
     if rules.n_classes:
         for channel in range(len(summary)):
             summary[channel] *= frame.weight_unit

@@ -3,9 +3,7 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from gputree.engine.arithmetic import at, midpoint
+from gputree.engine.arithmetic import at, midpoint, wide
 from gputree.engine.choices import Allowed, Choice, better, decode, encode, tie_strength
 from gputree.engine.criteria import Sums
 from gputree.engine.draws import cut_seed, hashed_below, hashed_between
@@ -172,7 +170,7 @@ def _tally_pairs(work: Subtree, ranked: Array, tally: Array) -> int:
     """`_tally_sums` without a branch. Each entry rewrites its category's row."""
     row, place, count, weight, total = -1, -1, 0, 0, 0
     for item in ranked:
-        is_same = np.int64(item >> PLACE_SHIFT == place)
+        is_same = wide(item >> PLACE_SHIFT == place)
         row, place = row + 1 - is_same, item >> PLACE_SHIFT
         count = count * is_same + 1
         weight = weight * is_same + work.amounts.weights[item & INDEX_MASK]
@@ -281,7 +279,7 @@ def apply_choice(
 ) -> None:
     """Describe `best`, a cut of `split.feature`, and fill `goes_left`. The list has every entry."""
     draw, missing_left, position = decode(best)
-    listed, n_known = Listed(ranked, np.int64(split.feature), draw, NONE, 0), count_known(ranked)
+    listed, n_known = Listed(ranked, wide(split.feature), draw, NONE, 0), count_known(ranked)
     if has_subsets(rules, listed.feature):
         _apply_subset(rules, work, listed, scratch, split)
     else:

@@ -132,7 +132,7 @@ def sums_score(rules: Rules, node: Record, sums: Sums) -> float:
 def gain_needed(rules: Rules, node: Record, weight: int, total: int, score: float) -> float:
     """A plain gain without which no cut reaches `score`, before `for_balance`."""
     if rules.criterion == POISSON:
-        return score * (total / weight + _offset(rules, node, 0))
+        return product(score, total / weight + _offset(rules, node, 0))
     return -1.0 if rules.criterion == ERROR else score
 
 
@@ -142,7 +142,7 @@ def for_balance(rules: Rules, left_weight: int, weight: int, needed: float) -> f
     if rules.criterion != GAIN_RATIO:
         return needed
     both = float(left_weight) * float(weight - left_weight) / (float(weight) * float(weight))
-    return needed * both * (3.999 * LN2)
+    return product(needed * both, 3.999 * LN2)
 
 
 @inlined

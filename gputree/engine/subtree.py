@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from gputree.engine.arithmetic import at, choose, unit_of
+from gputree.engine.arithmetic import at, choose, unit_of, wide
 from gputree.engine.choices import Choice, decode, is_too_late, no_choice
 from gputree.engine.constraints import bound_child
 from gputree.engine.criteria import Pair
@@ -128,7 +128,7 @@ def _sum_squares(rules: Rules, work: Subtree, members: Array) -> None:
     squares, scale = 0, square_scale(rules)
     for index in members:
         for output in range(0 if rules.n_classes else rules.n_outputs):
-            target = work.amounts.targets[np.int64(index) * rules.n_outputs + output]
+            target = work.amounts.targets[wide(index) * rules.n_outputs + output]
             squares += square_term(rules, work.amounts.weights[index], target, scale)
     work.stack[0].squares = squares
 
@@ -243,7 +243,7 @@ def record_split(
 def push_children(rules: Rules, work: Subtree, waiting: int, parent: int) -> int:
     """Add those children of split `parent` that may split. Returns how many nodes then wait."""
     node, split = work.stack[0], work.splits[parent]
-    left_size = np.int64(split.left_size)
+    left_size = wide(split.left_size)
     for turn in range(2):
         branch = turn if 2 * left_size > node.size else 1 - turn
         start = node.start + branch * left_size

@@ -11,13 +11,11 @@ The difference between two neighbours' places is the gap that breaks ties.
 
 from typing import NamedTuple
 
-import numpy as np
-
-from gputree.engine.arithmetic import at, product
+from gputree.engine.arithmetic import at, product, wide
 from gputree.engine.choices import Choice, better, tie_strength
 from gputree.engine.criteria import Pair, Sums, concentration, purity
 from gputree.engine.fixed_point import amounts_of, has_outputs, target_in, term_of
-from gputree.engine.records import Array, Entries, Record, Rules
+from gputree.engine.records import GINI, Array, Entries, Record, Rules
 from gputree.engine.scores import (
     clears,
     for_balance,
@@ -32,6 +30,7 @@ PLACE_SHIFT = 32
 MISSING_FLAG = 1 << 31
 INDEX_MASK = MISSING_FLAG - 1
 _ERROR_PER_STEP = 2e-15  # bounds the relative drift of a running sum of concentrations
+_COUNTS_MARGIN = 1e-11  # exact sums leave only the rounding of the gain itself
 
 
 class Amounts(NamedTuple):
@@ -56,7 +55,7 @@ class Sweep(NamedTuple):
 def _store_outputs(rules: Rules, frame: Record, row: int, amounts: Amounts, index: int) -> None:
     for output in range(rules.n_outputs):
         target = target_in(rules, frame, row, amounts.weights[index], output, 0)
-        amounts.targets[np.int64(index) * rules.n_outputs + output] = target
+        amounts.targets[wide(index) * rules.n_outputs + output] = target
 
 
 @inlined
@@ -72,7 +71,7 @@ def store_amounts(
 
 @extension
 def _add_outputs(rules: Rules, sums: Array, amounts: Amounts, index: int) -> None:
-    weight, first = amounts.weights[index], np.int64(index) * rules.n_outputs
+    weight, first = amounts.weights[index], wide(index) * rules.n_outputs
     for output in range(rules.n_outputs):
         channel, amount = term_of(rules, weight, output, amounts.targets[at(first + output)])
         sums[at(channel)] += amount
@@ -141,6 +140,68 @@ def sweep(
     return best
 
 
+class _Progress(NamedTuple):
+    """A sweep among many classes: the entry last moved, and each side's summed concentrations."""
+
+    position: int
+    on_left: float
+    on_right: float
+
+
+@inlined
+def _advance(
+    rules: Rules,
+    ranked: Array,
+    stop: int,
+    amounts: Amounts,
+    sums: Sums,
+    floor: tuple[float, float],
+    progress: _Progress,
+) -> _Progress:
+    """Move entries left until a cut's purities may exceed the node's by the gain that is needed."""
+    (node_purity, needed), (position, on_left, on_right) = floor, progress
+    left, total = sums.left, sums.total
+    left_weight, weight = left[0], total[0]
+    position += 1
+    while position < stop:
+        index = ranked[at(position)] & INDEX_MASK
+        moved, channel = amounts.weights[index], 1 + amounts.targets[index]
+        before = left[at(channel)]
+        rest = total[at(channel)] - before
+        on_left += concentration(rules, before + moved) - concentration(rules, before)
+        on_right += concentration(rules, rest - moved) - concentration(rules, rest)
+        left[at(channel)] = before + moved
+        left_weight += moved
+        bound = purity(rules, on_left, left_weight) + purity(rules, on_right, weight - left_weight)
+        if bound - node_purity >= for_balance(rules, left_weight, weight, needed):
+            break
+        position += 1
+    left[0] = left_weight
+    return _Progress(position, on_left, on_right)
+
+
+@inlined
+def _advance_counts(
+    ranked: Array, stop: int, classes: Array, sums: Sums, least: float, progress: _Progress
+) -> _Progress:
+    """`_advance` for Gini without weights, where the steps are integers and need no division."""
+    left, total, position = sums.left, sums.total, progress.position + 1
+    on_left, on_right = int(progress.on_left), int(progress.on_right)
+    n_left, n_right = float(left[0]), float(total[0] - left[0])
+    while position < stop:
+        channel = at(1 + classes[ranked[at(position)] & INDEX_MASK])
+        left[channel] = count = left[channel] + 1
+        on_left += 2 * count - 1
+        on_right -= 2 * (total[channel] - count) + 1
+        n_left, n_right = n_left + 1.0, n_right - 1.0
+        purities = product(float(on_left), n_right) + product(float(on_right), n_left)
+        if purities >= least * n_left * n_right:
+            break
+        position += 1
+    left[0] = int(n_left)
+    return _Progress(position, float(on_left), float(on_right))
+
+
 @inlined
 def _sweep_classes(
     rules: Rules,
@@ -152,32 +213,29 @@ def _sweep_classes(
     best: Choice,
 ) -> Choice:
     left, total = sums.left, sums.total
-    left_weight, weight = left[0], total[0]
     # Both sides start too high by the most that rounding can lose, so the estimate is a bound.
     steps = span.stop - span.start + len(total)
-    on_left = on_right = product(concentration(rules, weight), _ERROR_PER_STEP * steps)
+    on_left = on_right = product(concentration(rules, total[0]), _ERROR_PER_STEP * steps)
     on_both = 0.0
     for channel in range(1, len(total)):
         on_left += concentration(rules, left[channel])
         on_right += concentration(rules, total[channel] - left[channel])
         on_both += concentration(rules, total[channel])
-    node_purity = purity(rules, on_both, weight)
-    for position in range(span.start, span.stop):
-        index = ranked[at(position)] & INDEX_MASK
-        moved, channel = amounts.weights[index], 1 + amounts.targets[index]
-        before = left[at(channel)]
-        rest = total[at(channel)] - before
-        on_left += concentration(rules, before + moved) - concentration(rules, before)
-        on_right += concentration(rules, rest - moved) - concentration(rules, rest)
-        left[at(channel)] = before + moved
-        left_weight += moved
-        bound = purity(rules, on_left, left_weight) + purity(rules, on_right, weight - left_weight)
-        needed = gain_needed(rules, node, weight, 0, best.score)
-        may_win = bound - node_purity >= for_balance(rules, left_weight, weight, needed)
-        if may_win and position >= span.first_cut and gap_after(ranked, position):
-            left[0] = left_weight
+    node_purity = purity(rules, on_both, total[0])
+    progress = _Progress(span.start - 1, on_left, on_right)
+    while True:
+        needed = gain_needed(rules, node, total[0], 0, best.score)
+        if rules.criterion == GINI and not rules.weighted:
+            least = product(node_purity + needed, 1.0 - _COUNTS_MARGIN)
+            progress = _advance_counts(ranked, span.stop, amounts.targets, sums, least, progress)
+        else:
+            floor = node_purity, needed
+            progress = _advance(rules, ranked, span.stop, amounts, sums, floor, progress)
+        position = progress.position
+        if position >= span.stop:
+            return best
+        if position >= span.first_cut and gap_after(ranked, position):
             best = offer(rules, ranked, span, position, sums_score(rules, node, sums), best)
-    return best
 
 
 @adjustment

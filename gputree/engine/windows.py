@@ -2,9 +2,7 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gputree.engine.arithmetic import at, choose, midpoint
+from gputree.engine.arithmetic import at, choose, midpoint, wide
 from gputree.engine.bins import count_below
 from gputree.engine.choices import Choice, decode, no_choice
 from gputree.engine.criteria import Pair, Sums
@@ -38,7 +36,7 @@ def mark_of(cut: Record, code: Any, missing_code: int) -> int:
 @inlined
 def subset_mark(sides: Array, cut: Record, category: float) -> int:
     """`sides[cut.subset]` holds the mark of missing values, then that of each category."""
-    return np.int64(sides[at(cut.subset), at(tally_code(category))])
+    return wide(sides[at(cut.subset), at(tally_code(category))])
 
 
 @inlined

@@ -82,7 +82,7 @@ class BaseDecisionTree(MultiOutputMixin, BaseEstimator):
             )
         source = X if _is_float_matrix(X) else tables.accept(X, self)
         (n_rows, n_features), names = source.shape, tables.names_of(source)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names and check_input:
             validate_data(self, X, skip_check_array=True)
         targets = self._check_targets(y, check_weights(sample_weight, n_rows), n_rows)

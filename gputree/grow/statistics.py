@@ -8,7 +8,7 @@ import numpy as np
 from gputree.backend import Backend
 from gputree.cpu.leaves import summarize_leaves
 from gputree.cpu.workers import Workers
-from gputree.engine.arithmetic import LN2, log, unit_of
+from gputree.engine.arithmetic import LN2, log, unit_of, wide
 from gputree.engine.constraints import child_bounds, middle_of
 from gputree.engine.criteria import measures_information
 from gputree.engine.fixed_point import raw_weight
@@ -71,7 +71,7 @@ def _merge_summaries(rules: Rules, summaries: np.ndarray, nodes: Nodes, output: 
     weights, values, impurities = nodes.weights, nodes.values, nodes.impurities
     leaf = len(summaries)
     for node in range(len(weights) - 1, -1, -1):
-        left, right = node + 1, np.int64(nodes.routes[node].right)
+        left, right = node + 1, wide(nodes.routes[node].right)
         own = values[node, output]
         if right == LEAF:
             leaf -= 1
@@ -91,7 +91,7 @@ def _merge_summaries(rules: Rules, summaries: np.ndarray, nodes: Nodes, output: 
         if nodes.missing_left[node] == MISSING_UNSEEN:
             nodes.missing_left[node] = weights[left] > weights[right]
     if rules.n_classes:
-        _normalize(rules, nodes, np.int64(0), output)
+        _normalize(rules, nodes, wide(0), output)
 
 
 @inlined
@@ -166,7 +166,7 @@ def _fill_deviances(
                 rules, entries, starts[node], starts[node] + nodes.sizes[node], mean
             )
         else:
-            for child in (node + 1, np.int64(right)):
+            for child in (node + 1, wide(right)):
                 apart = half_deviance(nodes.values[child, output, 0], mean)
                 deviance += nodes.weights[child] * (nodes.impurities[child] + apart)
         nodes.impurities[node] = deviance / nodes.weights[node]
@@ -220,7 +220,7 @@ def _clip(directions: Array, nodes: Nodes, bounds: Array) -> None:
             values[node, last] = clipped
         if route.right != LEAF:
             middle = middle_of(floor, ceiling, values[node + 1, last], values[route.right, last])
-            for branch, child in enumerate((node + 1, np.int64(route.right))):
+            for branch, child in enumerate((node + 1, wide(route.right))):
                 bounds[child, 0], bounds[child, 1] = child_bounds(
                     directions[route.feature], branch, floor, ceiling, middle
                 )

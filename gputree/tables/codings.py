@@ -78,7 +78,8 @@ def learn_order(column: Column, has_weight: np.ndarray | None) -> tuple[Coding, 
     column = column.by_row()
     coding, ticks = Coding(column.values.dtype, column.is_zoned), _ticks(column.values)
     if would_round(ticks):
-        ticks = ticks[~column.missing() if has_weight is None else ~column.missing() & has_weight]
+        counts = ~column.missing()
+        ticks = ticks[counts if has_weight is None else counts & has_weight]
         if would_round(ticks):
             ticks.sort()
             coding = coding._replace(levels=ticks[np.append(True, ticks[1:] != ticks[:-1])])
@@ -94,9 +95,9 @@ def encode_column(coding: Coding, column: Column) -> np.ndarray:
         _sort_of(column.values.dtype, column.is_zoned),
     )
     if ours != theirs:
-        if not (is_missing := column.missing()).all():
+        if not column.missing().all():
             raise ValueError(f"it holds {theirs}, but held {ours} in training")
-        return np.full(len(is_missing), np.nan, np.float32)
+        return np.full(len(column.missing()), np.nan, np.float32)
     if coding.categories is not None:
         return _number_categories(coding.categories, column)
     column = column.by_row()

@@ -13,25 +13,25 @@ from gputree.tables.distinct import is_absent, number_objects, number_values
 
 
 class Column(NamedTuple):
-    """Row i holds `values[i]`, or `values[index[i]]` if there is an index."""
+    """Row i holds `values[i]`, or `values[places[i]]` if there are places."""
 
     values: np.ndarray  # numbers, booleans, times, or objects that are all text
-    index: np.ndarray | None = None  # NONE for a missing value
-    is_missing: np.ndarray | None = None  # without an index. Floats and times mark their own.
+    places: np.ndarray | None = None  # NONE for a missing value
+    is_missing: np.ndarray | None = None  # without places. Floats and times mark their own.
     is_nominal: bool = False  # text, booleans or its library's category type
     is_zoned: bool = False  # whether it has a time zone; its times are then in UTC
 
     def missing(self) -> np.ndarray:
-        if self.index is not None:
-            return self.index == NONE
+        if self.places is not None:
+            return self.places == NONE
         if self.values.dtype.kind in "fmM":
             return np.isnan(self.values)
         return np.zeros(len(self.values), bool) if self.is_missing is None else self.is_missing
 
     def indexed(self) -> tuple[np.ndarray, np.ndarray]:
-        """Its distinct values, and each row's index."""
-        if self.index is not None:
-            return self.values, self.index
+        """Its distinct values, and each row's place among them."""
+        if self.places is not None:
+            return self.values, self.places
         is_known = ~self.missing()
         known = self.values if is_known.all() else self.values[is_known]
         are_whole = known.dtype.kind in "biu"
@@ -42,8 +42,8 @@ class Column(NamedTuple):
         return distinct, index
 
     def by_row(self) -> "Column":
-        """The same without an index. Text must then spell numbers."""
-        if self.index is None:
+        """The same without places. Text must then spell numbers."""
+        if self.places is None:
             return self
         values = self.values.astype(float) if self.values.dtype == object else self.values
         blank = np.full(
@@ -51,10 +51,10 @@ class Column(NamedTuple):
             "NaN" if values.dtype.kind == "f" else "NaT" if values.dtype.kind in "mM" else 0,
             values.dtype,
         )
-        is_missing = self.index == NONE
-        values = np.append(values, blank)[self.index]
+        is_missing = self.places == NONE
+        values = np.append(values, blank)[self.places]
         return self._replace(
-            values=values, index=None, is_missing=is_missing if is_missing.any() else None
+            values=values, places=None, is_missing=is_missing if is_missing.any() else None
         )
 
 

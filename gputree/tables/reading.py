@@ -110,6 +110,7 @@ def _each_column(
             "Categorical features not supported with sparse inputs, nor are dates."
         )
     names, features = names_of(source), np.flatnonzero(wanted).tolist()
+    read: Callable[[Any], Column]
     if names is None:
         read, matrix = column_of_array, to_host(source)
         columns = [matrix[:, feature] for feature in features]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.engine.arithmetic import at
+from gputree.engine.arithmetic import at, wide
 from gputree.engine.choices import Choice, better, encode
 from gputree.engine.constraints import is_heavy_enough, is_monotonic, keeps_order, middle_of
 from gputree.engine.criteria import Pair, imbalance
@@ -105,9 +105,9 @@ def _shrink(
         while 2 * (weight_below + amounts[at(pivot), _WEIGHT]) < weight:
             weight_below += amounts[at(pivot), _WEIGHT]
             sum_below += amounts[at(pivot), _AMOUNT]
-            pivot = np.int64(links[at(pivot + 1), _ABOVE])
+            pivot = wide(links[at(pivot + 1), _ABOVE])
         while 2 * weight_below >= weight:
-            pivot = np.int64(links[at(pivot + 1), _BELOW])
+            pivot = wide(links[at(pivot + 1), _BELOW])
             weight_below -= amounts[at(pivot), _WEIGHT]
             sum_below -= amounts[at(pivot), _AMOUNT]
         median = amounts[at(pivot), _AMOUNT] / amounts[at(pivot), _WEIGHT]
@@ -117,7 +117,7 @@ def _shrink(
         if notes:
             is_even = 2 * (weight_below + amounts[pivot, _WEIGHT]) == weight
             memory.medians[side, count] = 0.0
-            for rank in (pivot, np.int64(links[pivot + 1, _ABOVE]) if is_even else pivot):
+            for rank in (pivot, wide(links[pivot + 1, _ABOVE]) if is_even else pivot):
                 index = memory.by_target[output, node.start + rank] & INDEX_MASK
                 memory.medians[side, count] += work.entries.targets[index] / 2
         position = shift + (size - count if side else count - 1)
@@ -126,10 +126,10 @@ def _shrink(
         links[at(below + 1), _ABOVE], links[at(above + 1), _BELOW] = above, below
         weight, total = weight - amounts[at(gone), _WEIGHT], total - amounts[at(gone), _AMOUNT]
         if gone == pivot and above < size:
-            pivot = np.int64(above)
+            pivot = wide(above)
         elif gone <= pivot and count > 1:
             passed = gone if gone < pivot else below
-            pivot = pivot if gone < pivot else np.int64(below)
+            pivot = pivot if gone < pivot else wide(below)
             weight_below -= amounts[at(passed), _WEIGHT]
             sum_below -= amounts[at(passed), _AMOUNT]
 

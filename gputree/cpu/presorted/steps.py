@@ -6,12 +6,10 @@ place, so threads grow separate nodes without a lock.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from gputree.cpu.presorted import medians
 from gputree.cpu.presorted.runs import Runs, divide_runs, fill_every_zero, run_start, with_one_zero
 from gputree.engine import subtree
-from gputree.engine.arithmetic import at
+from gputree.engine.arithmetic import at, wide
 from gputree.engine.choices import Choice, better, decode, is_too_late, no_choice, rival_of
 from gputree.engine.draws import draw_of, drawn_feature
 from gputree.engine.lists import Listed, Scratch, Subtree, apply_choice, is_constant, search_list
@@ -45,7 +43,7 @@ def search(rules: Rules, table: Table, room: Room, n_sums: int, start: int, stop
     runs, work, node = room.runs, room.work, room.work.stack[0]
     scratch, best = Scratch(room.scratch.left[:n_sums], room.scratch.tally), no_choice()
     while start < stop:
-        feature, end = np.int64(runs.features[at(start)]), start + 1
+        feature, end = wide(runs.features[at(start)]), start + 1
         while end < stop and runs.features[at(end)] == feature:
             end += 1
         run, start = runs.items[start:end], end
@@ -101,7 +99,7 @@ def finish(rules: Rules, table: Table, room: Room, roots: Array) -> None:
     """Grow each of some nodes' whole subtree."""
     spans, stack = room.runs.spans, room.work.stack
     for root in roots:
-        stack[1], waiting = root, np.int64(1)
+        stack[1], waiting = root, wide(1)
         while waiting:
             n_sums, first = open_node(rules, room, waiting), stack[0].start
             best = search(rules, table, room, n_sums, spans[first, 0], spans[first, 1])
