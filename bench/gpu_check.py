@@ -46,8 +46,7 @@ def _check(name, options):
         else:
             on_gpu = model.apply(cuda_runtime().cupy.asarray(data[0]))
             assert_array_equal(on_gpu.get(), model.apply(data[0]))
-    has_categories = any("categorical_features" in CASES[case].parameters for case in options.cases)
-    assert calls or (name in CATEGORY_STAGES and not has_categories), "the stage never ran"
+    assert calls, "the stage never ran"
     print(f"{calls} calls")
 
 
@@ -104,6 +103,7 @@ def _run_alone(name, seconds):
 def _options():
     parser = argparse.ArgumentParser("python -m bench.gpu_check", description=__doc__)
     parser.add_argument("--only", choices=[*CHECKS, "times"], help="run one part, in this process")
+    parser.add_argument("--checks", nargs="+", choices=CHECKS, default=CHECKS, metavar="CHECK")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="CASE")
     parser.add_argument("--stage-rows", type=int, default=100_000)
     parser.add_argument("--rows", type=int, default=1_000_000, help="for whole trees")
@@ -128,8 +128,8 @@ def main():
         return _check(options.only, options)
     failures = 0
     with ThreadPoolExecutor(usable_cores()) as pool:
-        results = pool.map(lambda name: _run_alone(name, _CHECK_SECONDS), CHECKS)
-        for name, (passed, message) in zip(CHECKS, results, strict=True):
+        results = pool.map(lambda name: _run_alone(name, _CHECK_SECONDS), options.checks)
+        for name, (passed, message) in zip(options.checks, results, strict=True):
             print(f"{name:18}{'same' if passed else 'FAILED'}  {message}", flush=True)
             failures += not passed
     passed, table = _run_alone("times", _TIMING_SECONDS)

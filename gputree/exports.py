@@ -46,7 +46,7 @@ def _prepare(function: str, model: BaseDecisionTree, options: dict) -> tuple:
     deepest = given["max_depth"]
     is_shown = tree.compute_node_depths() <= 1 + (tree.max_depth if deepest is None else deepest)
     for node in np.flatnonzero(is_shown & (feature >= 0)).tolist():
-        if not isinstance(tree.cut(node), float):
+        if threshold[node] == np.inf or not isinstance(tree.cut(node), float):
             left, right = conditions(tree, node, labels[feature[node]])
             feature[node], threshold[node], opposites[left] = len(labels), np.nan, right
             labels.append(left)
@@ -80,8 +80,13 @@ def export_graphviz(decision_tree: BaseDecisionTree, out_file: Any = None, **opt
 
 def plot_tree(decision_tree: BaseDecisionTree, **options: Any) -> list[Any]:
     """As `sklearn.tree.plot_tree`."""
+    import matplotlib
+
     export, given, _ = _prepare("plot_tree", decision_tree, options)
-    boxes = export(**given)
+    # A dollar sign in a column or category is text.
+    has_names = isinstance(decision_tree, BaseDecisionTree) and decision_tree.tree_.schema
+    with matplotlib.rc_context({"text.parse_math": False} if has_names else {}):
+        boxes = export(**given)
     for box in boxes:
-        box.set(text=_NO_THRESHOLD.sub("", box.get_text()), parse_math=False)
+        box.set_text(_NO_THRESHOLD.sub("", box.get_text()))
     return boxes

@@ -17,7 +17,7 @@ from gputree.nodes import LEAF, Nodes, parents_of, paths_to, sums_from_root
 from gputree.tables.codings import Coding, Schema
 
 FORMAT = 2  # of the pickled state
-_SMALLEST_VARIANCE = 1e-250  # below it, squares of distances vanish
+SMALLEST_VARIANCE = 1e-250  # below it, squares of distances vanish
 
 
 class Tree:
@@ -206,7 +206,7 @@ class Tree:
         splits = np.flatnonzero(self.children_right != LEAF)
         left, right = splits + 1, self.children_right[splits]
         shares = self.nodes.weights / self.nodes.weights[0]
-        is_in_range = _SMALLEST_VARIANCE < self.impurity[0] < np.inf
+        is_in_range = SMALLEST_VARIANCE < self.impurity[0] < np.inf
         if is_in_range or not normalize:
             cost = shares * self.impurity
             decrease = np.maximum(0, cost[splits] - cost[left] - cost[right])

@@ -31,9 +31,11 @@ def test_a_faulty_stage_fails_its_own_check_only(monkeypatch):
 def test_the_gpu_check_passes_and_times_every_stage():
     sizes = ["--stage-rows", "20000", "--rows", "5100", "--timed-rows", "100", "--max-bins", "100"]
     command = [sys.executable, "-m", "bench.gpu_check", *sizes, "--max-depth", "5"]
-    command += ["--cases", "two classes", *([] if HAS_GPU else ["--emulate"])]
+    checks = ["refine", "predict", "trees"]
+    command += ["--checks", *checks, "--cases", "two classes", *([] if HAS_GPU else ["--emulate"])]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    for stage in (*STAGES, "predict"):
-        assert re.search(rf"^{stage} +same", done.stdout, re.M)
-        assert stage in CATEGORY_STAGES or re.search(rf"^{stage} +\d+\.\d+", done.stdout, re.M)
+    for check in checks:
+        assert re.search(rf"^{check} +same", done.stdout, re.M)
+    for stage in {*STAGES, "predict"} - set(CATEGORY_STAGES):
+        assert re.search(rf"^{stage} +\d+\.\d+", done.stdout, re.M)

@@ -108,3 +108,13 @@ def test_without_the_penalty_the_tree_is_scikit_learns():
     assert_allclose(
         ours.predict(X), sklearn_tree.DecisionTreeRegressor(**settings).fit(X, y).predict(X)
     )
+
+
+@pytest.mark.usefixtures("either_search")
+@pytest.mark.parametrize("splitter", ["best", "random"])
+def test_a_node_that_draws_only_an_identifier_draws_again(device, splitter):
+    X, y = generated_table(300, 12)
+    X = pd.DataFrame({"x": X[:, 4], "id": np.arange(300).astype(str)})
+    model = DecisionTreeClassifier(max_features=1, splitter=splitter, random_state=0, device=device)
+    tree = model.fit(X, y).tree_
+    assert tree.n_node_samples[tree.feature == 1].max(initial=0) < 4

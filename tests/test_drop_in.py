@@ -150,6 +150,7 @@ def test_scikit_learns_tools_take_a_raw_table():
         "ccp_alpha": "1se"
     }
     assert CalibratedClassifierCV(model).fit(X, y).score(X, y) == 1
+    assert AdaBoostClassifier(model).fit(X, y).score(X, y) == 1
     assert permutation_importance(model.fit(X, y), X, y).importances_mean.argmax() == 1
     dependence = partial_dependence(model, X, ["kind"], categorical_features=["kind"])
     assert dependence.average.tolist() == [[0, 0, 1, 1]]

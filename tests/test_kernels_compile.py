@@ -50,7 +50,12 @@ def reports(tmp_path_factory):
         model, (X, y, _) = make_case("two classes", 2000, max_depth=3, device="cuda")
         model.fit(sparse.csr_array(X), y)
     folder = tmp_path_factory.mktemp("kernels")
-    ours = {key: shapes for key, shapes in signatures.items() if key[0].startswith("gputree")}
+    # The largest kernel would show nothing more of sparse tables than the others do.
+    ours = {
+        key: shapes
+        for key, shapes in signatures.items()
+        if key[0].startswith("gputree") and not ("SparseRows" in key[2] and key[1] == "_grow")
+    }
     (folder / "launches").write_bytes(pickle.dumps(ours))
     runs = [
         subprocess.Popen(

@@ -2,20 +2,25 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from joblib import Parallel, delayed
 
 import gputree
 from bench.cases import make_case
 from bench.lockstep import assert_same_tree
+from gputree import DecisionTreeRegressor
 from gputree.cpu import subtree
-from gputree.cpu.workers import thread_count, usable_cores
+from gputree.cpu.presorted import steps
+from gputree.cpu.workers import Workers, spans_of, thread_count, usable_cores
 
 FIT = (
     "import gputree; print(gputree.DecisionTreeRegressor().fit([[0], [1]], [3, 4]).predict([[1]]))"
@@ -106,22 +111,40 @@ def test_joblib_workers_share_the_cores():
     assert counts == [max(1, usable_cores() // 2)] * 2
 
 
-def test_an_interrupt_drops_the_waiting_work_and_the_threads(monkeypatch, tune):
-    tune("cpu.subtree", BATCH_CELLS=1)
-    model, data = make_case("two classes", 100_000, device="cpu", n_jobs=2)
-    grow, calls, interrupted = subtree._grow, [], threading.Event()
+@pytest.mark.parametrize(
+    ("module", "name", "criterion"),
+    [(subtree, "_grow", "squared_error"), (steps, "finish", "absolute_error")],
+)
+def test_an_interrupt_ends_the_running_work_and_the_threads(monkeypatch, module, name, criterion):
+    X, y = np.arange(5000.0)[:, None], np.arange(5000) % 2
+    model = DecisionTreeRegressor(criterion=criterion, device="cpu", n_jobs=2)
+    run, splits_made = getattr(module, name), []
 
     def interrupt(*arguments):
-        calls.append(1)
-        if threading.current_thread() is threading.main_thread():
-            interrupted.set()
-            raise KeyboardInterrupt
-        interrupted.wait()
-        return grow(*arguments)
+        time.sleep(0.2)  # until the calling thread has finished starting this one
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        room = arguments[6] if name == "_grow" else arguments[2].scratch
+        while not room.stop[0][0]:
+            time.sleep(0.01)
+        result = run(*arguments)
+        splits_made.append(result if name == "_grow" else arguments[2].depths.sum())
+        return result
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(subtree, "_grow", interrupt)
-        model.fit(*data)
-    assert len(calls) < 10
+        patch.setattr(module, name, interrupt)
+        model.fit(X, y)
+    assert splits_made == [0]
     assert not any(thread.name.startswith("gputree") for thread in threading.enumerate())
-    assert model.fit(*data).score(*data) == 1
+    assert model.fit(X[:99], y[:99]).score(X[:99], y[:99]) == 1
+
+
+def test_an_interrupt_drops_the_waiting_tasks():
+    done = []
+
+    def interrupt(span):
+        done.append(span)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
+        workers.run(interrupt, spans_of(100, 1))
+    assert len(done) <= 2

@@ -199,3 +199,22 @@ def test_merging_leaves_changes_no_prediction_and_leaves_no_twins(case):
     is_leaf, splits = tree.feature < 0, np.flatnonzero(tree.feature >= 0)
     twins = splits[is_leaf[splits + 1] & is_leaf[tree.children_right[splits]]]
     assert (tree.best_class[twins + 1] != tree.best_class[twins + 2]).any(axis=1).all()
+
+
+def test_held_out_rows_take_the_class_weights():
+    X, y = generated_table(6000, 12, 20)
+    y = y == 19
+    model = DecisionTreeClassifier(class_weight="balanced", max_depth=4).fit(X[:3000], y[:3000])
+    pruned, weights = model.pruned_on(X[3000:], y[3000:]), 1500 / np.bincount(y[:3000])
+    plain = DecisionTreeClassifier(max_depth=4).fit(X[:3000], y[:3000], weights[1 * y[:3000]])
+    assert_same_tree(pruned.tree_, plain.pruned_on(X[3000:], y[3000:], weights[1 * y[3000:]]).tree_)
+    assert pruned.get_n_leaves() > 1
+
+
+def test_the_targets_scale_changes_no_size_or_is_refused():
+    model, (X, y, _) = make_case("regression", 500, ccp_alpha="1se")
+    sizes = {model.fit(X, y * 2.0**power).get_n_leaves() for power in (0, 300, -300)}
+    assert len(sizes) == 1 < min(sizes)
+    for power in (600, -600):
+        with pytest.raises(ValueError, match="overflows or vanishes"):
+            model.fit(X, y * 2.0**power)

@@ -36,6 +36,15 @@ def test_presorted_search_finds_the_dense_tree(case, shared_items, tune):
     assert_same_tree(expected, model.fit(sparse.csr_array(X), y, weights).tree_)
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 5])
+def test_a_wide_table_gives_the_dense_tree(n_classes):
+    random = np.random.default_rng(0)
+    X, y = sparse.random_array((500, 1500), density=0.01, rng=random), random.random(500)
+    model = DecisionTreeClassifier() if n_classes else DecisionTreeRegressor()
+    y = (y * n_classes).astype(int) if n_classes else y
+    assert_same_tree(model.fit(X.toarray(), y).tree_, model.fit(X, y).tree_)
+
+
 @pytest.mark.parametrize("settings", [{}, {"splitter": "random"}, {"max_features": 2}], ids=str)
 def test_absolute_error_counts_the_zeros(settings):
     model, X, y, weights = sparse_case(

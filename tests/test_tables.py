@@ -82,10 +82,10 @@ def test_a_category_first_seen_at_predict_is_missing(as_frame, n_kinds):
 
 def test_columns_in_another_order_are_refused(as_frame):
     model = DecisionTreeClassifier().fit(as_frame(a=["x", "y"], b=["y", "x"]), [0, 1])
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(as_frame(b=["x"], a=["y"]))
     with pytest.raises(ValueError, match=r"(?s)unseen at fit time.*- c"):
         model.predict(as_frame(a=["x"], c=["y"]))
+    with pytest.raises(ValueError, match="b stands where a stood"):
+        model.predict(as_frame(b=["x"], a=["y"]))
     assert model.predict(as_frame(b=["y"], a=["x"]), check_input=False).tolist() == [1]
 
 
@@ -156,9 +156,11 @@ def test_time_zones_are_compared_as_instants():
         (pd.to_timedelta([1, 3], "D"), "x <= 2 days, 0:00:00"),
         ([decimal.Decimal(1), decimal.Decimal(2)], "x <= 1.50"),
         (np.array([1, 5], object), "x <= 3"),
+        ([1.5, "2.5"], "x <= 2.00"),
+        (pd.to_datetime(["2024-01-01", None]), "x is known"),
         (pd.cut([1, 2], [0, 1, 2]), "x in {'(0, 1]'}"),
         (pd.arrays.SparseArray([0.0, 1.0]), "x <= 0.50"),
-        (pd.period_range("2024-01", periods=2, freq="M"), "x in {'2024-01'}"),
+        (pd.period_range("2024-01", periods=2, freq="M"), "x <= 2024-01-16 12:00"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -175,7 +177,7 @@ def test_thresholds_print_in_the_columns_own_type(column, condition):
         ([1.5, "?"], {}, r"mixes types \(float, str\)"),
         ([[1], [2]], {}, "unhashable"),
         ([1j, 2j], {}, "complex128, is not supported"),
-        (["a", "b"], {"categorical_features": None}, "name its column in categorical_features"),
+        (["a", "b"], {"categorical_features": None}, "list its column in categorical_features"),
     ],
 )
 def test_a_column_that_cannot_be_used_is_named(column, settings, reason):
@@ -251,3 +253,47 @@ def test_input_past_a_limit_is_refused_with_its_size(tune):
     tune("tables.codings", MAX_CATEGORIES=99)
     with pytest.raises(ValueError, match=r"'id'.* 20,000 categories, and the limit is 99"):
         DecisionTreeRegressor().fit(ids, np.arange(20_000))
+
+
+WIDE = [2**62 + step for step in range(4)]
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        pl.DataFrame({"x": pl.Series(WIDE, dtype=pl.Decimal(30, 0))}),
+        pl.DataFrame({"x": pl.Series(WIDE, dtype=pl.Int128)}),
+        pa.table({"x": pa.array([*WIDE[:3], None], pa.decimal128(30, 0))}),
+        np.array([[value, 0.5] for value in WIDE], object),
+        pd.DataFrame({"x": pd.to_timedelta(range(4), "ns")}).astype("category"),
+        pd.DataFrame({"x": pd.Categorical([1, 2, "other", 3])}),
+        pa.table({"x": pa.array(list("abcd")).dictionary_encode()}),
+    ],
+    ids=["decimal", "int128", "Arrow decimal", "objects", "nanoseconds", "mixed", "dictionary"],
+)
+def test_rare_column_types_fit_and_predict_in_any_batch(X):
+    model = DecisionTreeClassifier().fit(X, range(4))
+    assert [model.predict(X[row : row + 1])[0] for row in range(4)] == [0, 1, 2, 3]
+
+
+def test_integer_categories_match_whatever_their_sign_bit():
+    X = pd.DataFrame({"x": pd.Categorical(WIDE)})
+    model = DecisionTreeClassifier().fit(X, range(4))
+    assert model.predict(X.astype("uint64")).tolist() == [0, 1, 2, 3]
+
+
+def test_a_frame_of_targets_may_mix_types():
+    y = pd.DataFrame({"a": pd.array([5, 7], "Int64"), "b": [True, False]})
+    assert DecisionTreeClassifier().fit([[0], [1]], y).predict([[1]]).tolist() == [[7, 0]]
+
+
+def test_a_sparse_frame_stays_sparse():
+    X = pd.DataFrame(np.eye(3), columns=list("abc")).astype(pd.SparseDtype(float, 0))
+    assert tables.accept(X).nnz == 3
+    model = DecisionTreeClassifier().fit(X, range(3))
+    assert (model.predict(X).tolist(), model.feature_names_in_.tolist()) == ([0, 1, 2], list("abc"))
+
+
+def test_an_array_of_strings_is_not_taken_for_categories():
+    with pytest.raises(ValueError, match=r"Column 0 .*categorical_features"):
+        DecisionTreeClassifier().fit(np.array([["a", 1.5], ["b", 2.5]]), [0, 1])

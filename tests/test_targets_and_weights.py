@@ -137,3 +137,9 @@ def test_a_thousand_classes(real_device):
 def test_bad_targets_and_weights_are_named(kind, y, weights, message):
     with pytest.raises(ValueError, match=message):
         kind().fit([[0], [1], [2]], y, weights)
+
+
+@pytest.mark.parametrize("y", [[1e-200, 1e200], [[1, 1e-310], [1, 2e-310]]], ids=str)
+def test_poisson_targets_of_any_range_fit(y):
+    model = DecisionTreeRegressor(criterion="poisson").fit([[0], [1]], y)
+    assert model.predict([[0], [1]]).tolist() == y

@@ -10,7 +10,7 @@ from gputree.cpu.state import State
 from gputree.engine import subtree
 from gputree.engine.arithmetic import LAST_INTEGER, at, ordered_bits
 from gputree.engine.fixed_point import count_sums
-from gputree.engine.lists import Scratch, Subtree
+from gputree.engine.lists import Scratch, Subtree, narrowed
 from gputree.engine.partition import copy_entry
 from gputree.engine.records import NODE, SPLIT, Array, Entries, Rules, join_records
 from gputree.engine.subtree import ITEM_MASK, KEY_SHIFT, MISSING_KEY, STACK_DEPTH
@@ -19,6 +19,7 @@ from gputree.jit import compiled
 from gputree.table import Table, value_at
 
 BATCH_CELLS = 1 << 17
+_QUICK_STEPS = 1 << 25
 
 
 def grow_subtrees(
@@ -60,13 +61,15 @@ def grow_subtrees(
             roots,
             lists,
             work,
-            Scratch(left, tally),
+            Scratch(left, tally, state.workers.stop),
             spare,
             counts[span],
         )
         found[span.start] = work.splits[:count]
 
-    state.workers.run(grow, _batches(nodes["size"], rules.n_features))
+    # A lopsided subtree takes time with the square of its rows.
+    are_long = int(nodes["size"][0]) ** 2 * rules.n_features * count_sums(rules) > _QUICK_STEPS
+    state.workers.run(grow, _batches(nodes["size"], rules.n_features), are_long)
     return join_records([found[start] for start in sorted(found)], SPLIT), counts
 
 
@@ -159,7 +162,7 @@ def _grow(
         while waiting:
             n_sums = subtree.open_node(rules, work, waiting)
             waiting -= 1
-            scratch = Scratch(room.left[:n_sums], room.tally)
+            scratch = narrowed(room, n_sums)
             best = subtree.search_node(rules, table, work, lists, scratch, 0, 1)
             if not subtree.record_split(rules, table, work, lists, scratch, best, count):
                 continue

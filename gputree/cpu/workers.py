@@ -10,6 +10,8 @@ import joblib
 import numba
 import numpy as np
 
+_WAIT_SECONDS = 0.1  # on Windows, Ctrl-C does not end a wait
+
 
 @functools.cache
 def usable_cores() -> int:
@@ -26,6 +28,7 @@ def thread_count(n_jobs: int | None) -> int:
 class Workers:
     def __init__(self, n_threads: int) -> None:
         self.n_threads = n_threads
+        self.stop = (np.zeros(1, np.int64),)  # set for good once a run is given up
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> "Workers":
@@ -35,8 +38,13 @@ class Workers:
         if self._pool:
             self._pool.shutdown()
 
-    def run(self, task: Callable[[slice], object], spans: Iterable[slice]) -> None:
-        """Call `task` on every span. The calling thread works too, and so sees Ctrl-C."""
+    def run(
+        self, task: Callable[[slice], object], spans: Iterable[slice], are_long: bool = False
+    ) -> None:
+        """Call `task` on every span. The calling thread works too, and sees Ctrl-C between tasks.
+
+        If the tasks `are_long` it only waits, and they must watch `stop`.
+        """
         queue = deque(spans)
 
         def drain() -> None:
@@ -48,15 +56,19 @@ class Workers:
 
         helpers = []
         try:
-            for _ in range(min(self.n_threads, len(queue)) - 1):
-                self._pool = self._pool or ThreadPoolExecutor(self.n_threads - 1, "gputree")
+            for _ in range(min(self.n_threads, len(queue)) - (not are_long)):
+                self._pool = self._pool or ThreadPoolExecutor(self.n_threads, "gputree")
                 helpers.append(self._pool.submit(drain))
-            drain()
-        finally:
+            if not are_long:
+                drain()
+            while helpers and wait(helpers, _WAIT_SECONDS).not_done:
+                pass
+        except BaseException:
             queue.clear()
-        if helpers:
-            for helper in wait(helpers).done:
-                helper.result()
+            self.stop[0][0] = 1
+            raise
+        for helper in helpers:
+            helper.result()
 
 
 def _next(queue: deque[slice]) -> slice | None:

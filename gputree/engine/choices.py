@@ -7,6 +7,8 @@ from gputree.jit import inlined
 
 
 class Choice(NamedTuple):
+    """One with a negative gap is a *last resort*, and scores 0."""
+
     score: float  # in a frame's integer units; under a plain criterion, the gain
     gap: int  # how far apart its two sides lie; in exact search, its `tie_strength`
     code: int  # draw << 33 | missing left << 32 | position; NONE for no cut
@@ -51,10 +53,13 @@ def tie_strength(rules: Rules, gap: int, uses: int) -> int:
 def better(rules: Rules, a: Choice, b: Choice) -> Choice:
     """The higher score, then the wider gap, then the earlier draw and position.
 
-    A draw beyond `max_features` counts only when no earlier one can split.
+    A draw beyond `max_features` counts only when no earlier one can split, and a last resort only
+    when no draw has another cut.
     """
     if a.code == NONE or b.code == NONE:
         return b if a.code == NONE else a
+    if min(a.gap, b.gap) < 0 and a.gap != b.gap:
+        return a if a.gap > b.gap else b
     a_draw, b_draw = a.code >> 33, b.code >> 33
     if a_draw == b_draw or max(a_draw, b_draw) < rules.max_features:
         if a.score != b.score:
@@ -67,7 +72,8 @@ def better(rules: Rules, a: Choice, b: Choice) -> Choice:
 @inlined
 def is_too_late(rules: Rules, best: Choice, draw: int) -> bool:
     """Whether no cut of this draw could be `better`."""
-    return draw >= rules.max_features and best.code != NONE and best.code >> 33 < draw
+    is_found = best.code != NONE and best.gap >= 0
+    return draw >= rules.max_features and is_found and best.code >> 33 < draw
 
 
 @inlined

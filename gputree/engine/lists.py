@@ -1,7 +1,7 @@
 """The best cut of an open node in one feature's sorted list, and where it sends each entry."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gputree.engine.arithmetic import at, midpoint, wide
 from gputree.engine.choices import Allowed, Choice, better, decode, encode, tie_strength
@@ -64,6 +64,7 @@ class Scratch(NamedTuple):
 
     left: Array  # as long as the open node's row of sums
     tally: Array
+    stop: Any  # `Workers.stop` on the CPU, and () on a GPU
 
 
 class Listed(NamedTuple):
@@ -74,6 +75,17 @@ class Listed(NamedTuple):
     draw: int
     zeros_at: int
     n_zeros: int
+
+
+@inlined
+def narrowed(scratch: Scratch, n_sums: int) -> Scratch:
+    return Scratch(scratch.left[:n_sums], scratch.tally, scratch.stop)
+
+
+@extension
+def is_stopped(stop: tuple) -> bool:
+    """Whether the fit has been given up. Searches then find nothing, so that subtrees end."""
+    return stop[0][0] != 0
 
 
 @inlined

@@ -31,7 +31,7 @@ FORBIDDEN = -2.0  # less than the score of `no_choice`
 TIE_BREAK = 2.0**-32
 _LEAST_SPLIT_INFORMATION = 1e-9  # below this, a ratio would magnify rounding
 _SERIES_REACH = 1e-4
-_TINY = 1e-300
+_TINY, _HUGE = 1e-100, 1e100
 
 
 @inlined
@@ -44,7 +44,9 @@ def _split_information(left_weight: int, weight: int) -> float:
 @inlined
 def _offset(rules: Rules, frame: Record, output: int) -> float:
     """What the frame took from each integer target, per unit of weight."""
-    return product(origin_of(rules, frame, output) / half_span(frame) / 2.0, full_span(rules))
+    origin = origin_of(rules, frame, output)
+    spans = min(max(origin / half_span(frame) / 2.0, _TINY), _HUGE) if origin > 0.0 else 0.0
+    return product(spans, full_span(rules))
 
 
 @inlined

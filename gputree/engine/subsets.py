@@ -107,7 +107,7 @@ def is_priced_out(rules: Rules, node: Record, feature: int, n_present: int) -> b
 @inlined
 def _price(rules: Rules, node: Record, feature: int, n_present: int, total: Array) -> float:
     """The squared gain that so many categories would owe to chance, and then some."""
-    if not is_priced(rules, feature):
+    if not is_priced(rules, feature) or rules.is_random:  # a drawn subset is not fitted to chance
         return 0.0
     spread = 0.0 if rules.n_classes else node.squares / square_scale(rules)
     widest = 0.0

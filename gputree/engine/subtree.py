@@ -15,7 +15,15 @@ from gputree.engine.constraints import bound_child
 from gputree.engine.criteria import Pair
 from gputree.engine.draws import drawn_feature, hashed
 from gputree.engine.fixed_point import count_sums, has_outputs, widened
-from gputree.engine.lists import Listed, Scratch, Subtree, apply_choice, is_constant, search_list
+from gputree.engine.lists import (
+    Listed,
+    Scratch,
+    Subtree,
+    apply_choice,
+    is_constant,
+    is_stopped,
+    search_list,
+)
 from gputree.engine.records import NONE, SUMS, Array, Entries, Record, Rules
 from gputree.engine.scores import needs_settling, settle
 from gputree.engine.subsets import square_scale, square_term
@@ -182,7 +190,7 @@ def search_node(
     start, size = node.start, node.size
     best = no_choice()
     for draw in range(first, rules.n_features, step):
-        if is_too_late(rules, best, draw):
+        if is_too_late(rules, best, draw) or is_stopped(scratch.stop):
             break
         feature = drawn_feature(rules, node.seed, draw)
         ranked = lists[feature, start : start + size]

@@ -16,10 +16,11 @@ from gputree.estimators import parameters
 from gputree.estimators.features import categorical_mask
 from gputree.estimators.problem import Problem
 from gputree.estimators.sizing import grow_and_prune
-from gputree.estimators.targets import Targets, check_weights
+from gputree.estimators.targets import Targets, check_weights, weigh_classes
 from gputree.pruning.complexity import Complexity
 from gputree.pruning.cutting import cut_where_no_worse
 from gputree.pruning.losses import HeldOut, node_losses
+from gputree.pruning.path import NO_COSTS, has_costs
 from gputree.tables.reading import FLOAT_DTYPES
 from gputree.tree import Tree
 
@@ -30,6 +31,18 @@ def _is_float_matrix(X: Any) -> bool:
     """Those need none of scikit-learn's slow checks."""
     is_matrix = type(X) is np.ndarray and X.ndim == 2
     return is_matrix and X.dtype in FLOAT_DTYPES and X.size > 0 and len(X) <= MAX_ROWS
+
+
+def _refuse_another_order(expected: list[str], names: list[Any] | None) -> None:
+    if names and names != expected and set(names) == set(expected):
+        moved = [
+            (ours, theirs) for ours, theirs in zip(expected, names, strict=False) if ours != theirs
+        ]
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            + "".join(f"- {theirs} stands where {ours} stood\n" for ours, theirs in moved[:10])
+        )
 
 
 class BaseDecisionTree(MultiOutputMixin, BaseEstimator):
@@ -58,7 +71,9 @@ class BaseDecisionTree(MultiOutputMixin, BaseEstimator):
         listed = inspect.signature(type(self)).parameters.values()
         defaults = {each.name: each.default for each in listed if each.default is not each.empty}
         if "tree_" in state:
-            defaults.update(is_categorical_=None, ccp_alpha_=0.0, _complexity_table=None)
+            defaults.update(
+                is_categorical_=None, ccp_alpha_=0.0, _complexity_table=None, _class_weights=[]
+            )
         super().__setstate__({**defaults, **state})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
@@ -83,7 +98,7 @@ class BaseDecisionTree(MultiOutputMixin, BaseEstimator):
         source = X if _is_float_matrix(X) else tables.accept(X, self)
         (n_rows, n_features), names = source.shape, tables.names_of(source)
         self.__dict__.pop("feature_names_in_", None)
-        if names and check_input:
+        if hasattr(X, "columns") and check_input:
             validate_data(self, X, skip_check_array=True)
         targets = self._check_targets(y, check_weights(sample_weight, n_rows), n_rows)
         has_weight = (
@@ -100,6 +115,7 @@ class BaseDecisionTree(MultiOutputMixin, BaseEstimator):
         self.max_features_ = parameters.features_per_node(self.max_features, n_features)
         is_categorical = [coding.categories is not None for coding in schema]
         self.is_categorical_ = np.array(is_categorical) if any(is_categorical) else None
+        self._class_weights = targets.class_weights
         self._record_classes(targets)
 
     def _check_targets(self, y: Any, weights: Array | None, n_rows: int) -> Targets:
@@ -128,7 +144,9 @@ class BaseDecisionTree(MultiOutputMixin, BaseEstimator):
             return tree.look_up(X, False, maps, self.n_jobs)
         source = tables.accept(X, self)
         if check_input or source.shape[1] != tree.n_features:
-            given = X if tables.names_of(source) else source
+            given = X if hasattr(X, "columns") else source
+            if checks_names:
+                _refuse_another_order(self.feature_names_in_.tolist(), tables.names_of(source))
             validate_data(self, given, reset=False, skip_check_array=True)
         table = tables.encode(source, tree.schema, tree.is_used, self.n_jobs)
         return tree.look_up(table, is_on_gpu(X), maps, self.n_jobs)
@@ -166,7 +184,8 @@ class BaseDecisionTree(MultiOutputMixin, BaseEstimator):
     @property
     def complexity_table_(self) -> Bunch:
         """Columns with a row for each size, smallest first. `pandas.DataFrame` takes them."""
-        self._fitted_tree()
+        if not has_costs(self._fitted_tree()):
+            raise AttributeError(f"There is no complexity table: {NO_COSTS}")
         return self._complexity_table or self._complexity().table(self.ccp_alpha_)
 
     def _with_tree(self, tree: Tree) -> Self:
@@ -175,17 +194,19 @@ class BaseDecisionTree(MultiOutputMixin, BaseEstimator):
         return model
 
     def pruned_on(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A copy without the splits that do not lower the error on these held-out rows."""
+        """A copy without the splits that do not lower the error on these held-out rows.
+
+        Their classes have the weights that they had in training.
+        """
         leaves = to_host(self.apply(X))
-        weights, targets = (
-            check_weights(sample_weight, len(leaves)),
-            self._held_out_targets(y, len(leaves)),
-        )
+        targets = self._held_out_targets(y, len(leaves))
         if targets.shape[1] != self.n_outputs_:
             raise ValueError(f"y has {targets.shape[1]} outputs, and the model {self.n_outputs_}.")
-        rows = HeldOut(
-            leaves, targets, np.ones(len(leaves)) if weights is None else to_host(weights)
+        weights = to_host(
+            check_weights(1.0 if sample_weight is None else sample_weight, len(leaves))
         )
+        factors = [np.append(own, 1.0) for own in self._class_weights]  # the last for a new class
+        rows = HeldOut(leaves, targets, weigh_classes(factors, list(targets.T), weights))
         losses, _ = node_losses(self.tree_, self._criteria[self.criterion], rows)
         return self._with_tree(cut_where_no_worse(self.tree_, losses))
 

@@ -89,6 +89,6 @@ def describe_features(
         count = len(coding.categories)
         if count > 2:  # a threshold makes every subset of two categories and missing values
             features["n_categories"][feature] = count
-            if count > min(FREE_CATEGORIES, n_entries / 2) and model.splitter == "best":
+            if count > min(FREE_CATEGORIES, n_entries / 2):
                 features["price"][feature] = model.category_penalty * unevenness
     return features

@@ -3,6 +3,7 @@
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils.class_weight import compute_sample_weight
@@ -19,6 +20,7 @@ class Targets(NamedTuple):
     weights: Array | None
     classes: list[np.ndarray]  # [output]; empty in regression
     has_weight: list[np.ndarray]  # [output][class]
+    class_weights: list[np.ndarray]  # [output][class]; empty if there are none
 
     @property
     def n_outputs(self) -> int:
@@ -44,6 +46,13 @@ def _as_array(values: Any, name: str, n_rows: int, most_dimensions: int) -> Arra
 
 
 def _outputs_of(y: Any, n_rows: int) -> list[Array]:
+    if (
+        type(y) is not np.ndarray
+        and isinstance(frame := nw.from_native(y, pass_through=True), nw.DataFrame)
+        and frame.columns
+    ):
+        # As one array, columns of different types would become objects.
+        return [_as_array(column.to_native(), "y", n_rows, 1) for column in frame.iter_columns()]
     array = _as_array(y, "y", n_rows, 2)
     if array.ndim == 1 or array.shape[1] == 1:
         return [array.reshape(-1)]
@@ -84,16 +93,20 @@ def _joined(outputs: list[Array]) -> Array:
 
 def check_values(y: Any, weights: Array | None, n_rows: int) -> Targets:
     return Targets(
-        _joined([_as_finite(own, "y") for own in _outputs_of(y, n_rows)]), weights, [], []
+        _joined([_as_finite(own, "y") for own in _outputs_of(y, n_rows)]), weights, [], [], []
     )
+
+
+def refuse_negative(values: np.ndarray) -> None:
+    for column in values.T:
+        requirement = "Some value(s) of y are negative, which Poisson regression does not allow."
+        _refuse_first(column < 0, column, "y", requirement)
 
 
 def check_counts(targets: Targets) -> None:
     """Poisson's criterion needs a positive mean in every output."""
     values = to_host(targets.values).reshape(-1, targets.n_outputs)
-    for column in values.T:
-        requirement = "Some value(s) of y are negative, which Poisson regression does not allow."
-        _refuse_first(column < 0, column, "y", requirement)
+    refuse_negative(values)
     if targets.weights is not None:
         values = values[to_host(targets.weights) > 0]
     if not values.any(axis=0).all():
@@ -109,14 +122,16 @@ def number_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], list[Array]]:
 def check_labels(y: Any, weights: Array | None, n_rows: int, class_weight: Any) -> Targets:
     classes, numbers = number_labels(y, n_rows)
     has_weight = [np.ones(len(own), bool) for own in classes]
-    if class_weight is not None:
-        weights = _weigh_classes(class_weight, classes, numbers, weights)
+    factors = (
+        [] if class_weight is None else _class_weights(class_weight, classes, numbers, weights)
+    )
+    weights = weigh_classes(factors, numbers, weights)
     if weights is not None and not weights.all():
         for output, own in enumerate(numbers):
             has_weight[output] = _class_sizes(own, weights, len(classes[output])) > 0
             renumbered = array_module(own).asarray(np.cumsum(has_weight[output]) - 1)
             numbers[output] = renumbered[own.astype(np.int64)]
-    return Targets(_joined(numbers), weights, classes, has_weight)
+    return Targets(_joined(numbers), weights, classes, has_weight, factors)
 
 
 def _number_output(labels: Array) -> tuple[np.ndarray, Array]:
@@ -154,17 +169,16 @@ def _class_sizes(numbers: Array, weights: Array | None, n_classes: int) -> np.nd
     return to_host(xp.bincount(counted.astype(np.int64), minlength=n_classes))
 
 
-def _weigh_classes(
+def _class_weights(
     class_weight: Any, classes: list[np.ndarray], numbers: list[Array], weights: Array | None
-) -> Array:
+) -> list[np.ndarray]:
     settings = class_weight if isinstance(class_weight, list) else [class_weight] * len(classes)
     if len(settings) != len(classes) or (isinstance(class_weight, dict) and len(classes) > 1):
         raise ValueError(
             "For several outputs class_weight is a list of dicts, and the number of elements in "
             f"class_weight should match number of outputs. There are {len(classes)}."
         )
-    xp = array_module(numbers[0])
-    combined = xp.ones(len(numbers[0])) if weights is None else move(weights, xp)
+    found = []
     for setting, own_classes, own in zip(settings, classes, numbers, strict=True):
         if setting == "balanced":
             sizes = _class_sizes(own, weights, len(own_classes))
@@ -173,7 +187,17 @@ def _weigh_classes(
             factors = compute_sample_weight(setting, own_classes)
         if not (np.isfinite(factors) & (factors >= 0)).all():
             raise ValueError(f"class_weight must be finite and not negative. Got {setting!r}.")
-        combined = combined * xp.asarray(factors)[own.astype(np.int64)]
+        found.append(factors)
+    return found
+
+
+def weigh_classes(factors: list[np.ndarray], numbers: list[Array], weights: Array | None) -> Array:
+    if not factors:
+        return weights
+    xp = array_module(numbers[0])
+    combined = xp.ones(len(numbers[0])) if weights is None else move(weights, xp)
+    for own_factors, own in zip(factors, numbers, strict=True):
+        combined = combined * xp.asarray(own_factors)[own.astype(np.int64)]
     return _check_total(combined, "The product of class_weight and sample_weight")
 
 

@@ -215,7 +215,10 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
         return targets
 
     def _held_out_targets(self, y: Any, n_rows: int) -> np.ndarray:
-        return to_host(self._check_targets(y, None, n_rows).values).reshape(n_rows, -1)
+        values = to_host(checks.check_values(y, None, n_rows).values).reshape(n_rows, -1)
+        if self.criterion == "poisson":
+            checks.refuse_negative(values)
+        return values
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The weighted mean of the training targets in each row's leaf, or their median."""

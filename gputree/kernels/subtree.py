@@ -173,7 +173,9 @@ def _grow(
             n_sums[0] = subtree.open_node(rules, work, waiting)
         cuda.syncthreads()
         waiting -= 1
-        scratch = Scratch(memory.sums[job, 2 + thread, : n_sums[0]], memory.tallies[job, thread])
+        scratch = Scratch(
+            memory.sums[job, 2 + thread, : n_sums[0]], memory.tallies[job, thread], ()
+        )
         own = subtree.search_node(rules, table, work, lists, scratch, thread, n_threads)
         best = block_best(rules, own)
         if thread == 0:

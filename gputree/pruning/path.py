@@ -8,7 +8,9 @@ from gputree.engine.arithmetic import at
 from gputree.engine.records import NONE, Array, Record, record
 from gputree.jit import compiled, inlined
 from gputree.nodes import LEAF, parents_of
-from gputree.tree import Tree
+from gputree.tree import SMALLEST_VARIANCE, Tree
+
+NO_COSTS = "the targets' variance overflows or vanishes. Rescale y."
 
 # `weakest` is the split in this node's subtree that saves the least cost per leaf: its `alpha`.
 _LINK = record(
@@ -28,8 +30,17 @@ class Path(NamedTuple):
         return np.searchsorted(np.maximum.accumulate(self.alphas), alphas, side="right") - 1
 
 
+def has_costs(tree: Tree) -> bool:
+    return (
+        tree.node_count == 1
+        or tree.max_n_classes > 1
+        or SMALLEST_VARIANCE < tree.impurity[0] < 1e290
+    )
+
+
 def impurity_costs(tree: Tree) -> np.ndarray:
     weights = tree.weighted_n_node_samples
+    weights = np.ldexp(weights, -np.frexp(weights[0])[1])  # exact, and no product overflows
     return weights * tree.impurity / weights[0]
 
 
@@ -40,10 +51,8 @@ def misclassification_costs(tree: Tree) -> np.ndarray:
 
 def weakest_links(tree: Tree, costs: np.ndarray) -> Path:
     """Each step updates one node's ancestors, so the time is that of nodes × depth."""
-    if not np.isfinite(costs[0]):
-        raise ValueError(
-            "The targets' variance overflows, so there is no cost to prune by. Scale y down."
-        )
+    if not has_costs(tree):
+        raise ValueError(f"The tree cannot be pruned: {NO_COSTS}")
     links = np.zeros(tree.node_count, _LINK)
     links["cost"], links["parent"], links["right"] = (
         costs,

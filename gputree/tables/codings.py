@@ -1,5 +1,6 @@
 """How a column's values become the numbers that the engine splits, in training and ever after."""
 
+import itertools
 import math
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,6 +11,7 @@ from gputree.tables.columns import Column
 from gputree.tables.distinct import LARGEST_EXACT_INTEGER
 
 MAX_CATEGORIES = 2**24  # their numbers are float32
+_HASHED_RATIO = 16  # with more categories than this for each value sought, searching is quicker
 _SORTS = {"O": "text", "M": "dates", "m": "durations"}
 
 
@@ -118,8 +120,12 @@ def _sort_of(dtype: np.dtype, is_zoned: bool) -> str:
 def _number_categories(categories: np.ndarray, column: Column) -> np.ndarray:
     distinct, index = column.indexed()
     numbers = np.full(len(distinct) + 1, np.nan, np.float32)
-    if len(categories):
-        places = np.minimum(np.searchsorted(categories, distinct), len(categories) - 1)
+    if categories.dtype == object and len(distinct) * _HASHED_RATIO > len(categories):
+        known = dict(zip(categories.tolist(), itertools.count()))
+        numbers[:-1] = [known.get(value, np.nan) for value in distinct.tolist()]
+    elif len(categories):
+        sought = _comparable(categories.dtype, distinct)
+        places = np.minimum(np.searchsorted(categories, sought), len(categories) - 1)
         numbers[:-1] = np.where(categories[places] == distinct, places, np.nan)
     return numbers[index]
 
@@ -141,10 +147,14 @@ def _ticks_in(dtype: np.dtype, times: np.ndarray) -> np.ndarray:
 def _count_below(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f":
         return np.where(np.isnan(values), np.nan, np.searchsorted(levels, values))
-    # NumPy would compare signed integers with unsigned ones as floats.
-    limits = np.iinfo(levels.dtype)
-    values = values.view(np.uint8) if values.dtype == bool else values
-    return np.searchsorted(levels, np.clip(values, limits.min, limits.max).astype(levels.dtype))
+    return np.searchsorted(levels, _comparable(levels.dtype, values))
+
+
+def _comparable(dtype: np.dtype, values: np.ndarray) -> np.ndarray:
+    """NumPy would search signed integers for unsigned ones as floats."""
+    if {dtype.kind, values.dtype.kind} != {"i", "u"}:
+        return values
+    return np.clip(values, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
 
 def _readable(values: np.ndarray) -> np.ndarray:

@@ -74,8 +74,10 @@ def column_of_series(series: nw.Series) -> Column:
         return _column_of_objects(distinct, index, is_category=dtype != nw.Object)
     if dtype.is_nested():
         raise ValueError(f"its type, {dtype}, is not supported")
-    if dtype == nw.Decimal:
-        series = series.cast(nw.Float64)
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
+        reach = series.cast(nw.Float64).abs().fill_null(0).max()
+        dtype = nw.Int64() if getattr(dtype, "scale", 0) == 0 and reach < 2**63 else nw.Float64()
+        series = series.cast(dtype)
     is_missing = None
     if dtype.is_integer() or dtype == nw.Boolean:
         if series.null_count():
@@ -93,16 +95,25 @@ def _factorize(series: nw.Series) -> tuple[np.ndarray, np.ndarray]:
     native = series.to_native()
     if series.implementation.is_pandas_like():
         index, distinct = native.factorize()
+        listed = getattr(native.dtype, "categories", None)
+        if listed is not None and listed.inferred_type.startswith("mixed"):
+            distinct = distinct.astype(str)  # whichever of the kinds these rows happen to have
         return distinct.to_numpy(object), index
     if series.implementation.is_pyarrow():
         coded = native.dictionary_encode().combine_chunks()
+        dictionary = coded.dictionary
+        if len(dictionary) > len(coded):  # a few rows of a large table
+            coded = coded.indices.dictionary_encode()
+            dictionary = dictionary.take(coded.dictionary)
         index = coded.indices.cast("int64").fill_null(NONE).to_numpy()
-        return np.fromiter(coded.dictionary.to_pylist(), object), index
+        return np.fromiter(dictionary.to_pylist(), object), index
     if series.dtype == nw.Object:
         return number_objects(series.to_numpy())
     polars = nw.get_native_namespace(series)
-    coded = native if series.dtype != nw.String else native.cast(polars.Categorical)
-    distinct = coded.drop_nulls().unique()
+    coded, distinct = native, native.unique().drop_nulls()
+    if series.dtype == nw.String:  # a Categorical would leave its values in Polars' global pool
+        kind = polars.Enum(distinct)
+        coded, distinct = native.cast(kind), distinct.cast(kind)
     numbers = np.full((distinct.to_physical().max() or 0) + 2, NONE)
     numbers[distinct.to_physical().to_numpy()] = np.arange(len(distinct))
     codes = coded.to_physical().cast(polars.Int64).fill_null(NONE).to_numpy()
@@ -129,23 +140,36 @@ def _column_of_objects(distinct: np.ndarray, index: np.ndarray, is_category: boo
         values = distinct.astype(np.uint64 if distinct.max() >= 2**63 else np.int64)
     elif all_are(Real, decimal.Decimal):
         values = distinct.astype(float)
-    elif all_are(datetime.date, np.datetime64):
+    elif all_are(datetime.date, np.datetime64) or all(
+        hasattr(kind, "start_time") for kind in kinds
+    ):
         is_zoned = any(getattr(time, "tzinfo", None) for time in distinct)
         values = np.array([_as_datetime64(time) for time in distinct])
     elif all_are(datetime.timedelta, np.timedelta64):
-        values = np.array([np.timedelta64(span) for span in distinct])
+        values = np.array([np.timedelta64(getattr(span, "asm8", span)) for span in distinct])
     elif all_are(datetime.time):
         clock = (datetime.datetime.combine(datetime.date.min, time) for time in distinct)
         values = np.array([time - datetime.datetime.min for time in clock], "m8[us]")
-    elif is_category or len(kinds) == 1:  # intervals, periods, bytes, ...: known by their text
+    elif is_category or len(kinds) == 1:  # intervals, bytes, ...: known by their text
         return Column(np.array([str(value) for value in distinct], object), index, is_nominal=True)
+    elif all_are(Real, str) and all(map(_spells_number, distinct)):
+        values = distinct.astype(float)
     else:
         names = ", ".join(sorted(kind.__name__ for kind in kinds))
         raise ValueError(f"it mixes types ({names}). Convert it to numbers or to text")
     return Column(values, index, is_nominal=is_category, is_zoned=is_zoned)
 
 
+def _spells_number(value: Any) -> bool:
+    try:
+        float(value)
+    except ValueError:
+        return False
+    return True
+
+
 def _as_datetime64(time: Any) -> np.datetime64:
+    time = getattr(time, "start_time", time)  # of a period
     if getattr(time, "tzinfo", None):
         time = time.astimezone(datetime.UTC).replace(tzinfo=None)
-    return time.to_datetime64() if hasattr(time, "to_datetime64") else np.datetime64(time)
+    return np.datetime64(getattr(time, "asm8", time))  # which keeps pandas' nanoseconds

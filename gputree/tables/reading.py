@@ -1,5 +1,6 @@
 """Whole tables. A *source* is a narwhals frame, a host or GPU matrix, or a CSR matrix."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from gputree.tables.distinct import LARGEST_EXACT_INTEGER
 
 FLOAT_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 MAX_FEATURES = 2**29  # a draw shares 64 bits with a position
+_SMALL_CELLS = 1 << 16
 _THREADED_ROWS = 1 << 15
 
 Result = TypeVar("Result")
@@ -32,6 +34,8 @@ def accept(X: Any, estimator: Any = None) -> Any:
             raise ValueError(
                 f"X must be a 2D array of real numbers. Got {source.dtype} {source.shape}."
             )
+    elif _is_sparse_frame(X):
+        source = X.sparse.to_coo().tocsr()
     elif not isinstance(source := nw.from_native(X, pass_through=True), nw.DataFrame):
         if isinstance(source, nw.LazyFrame):
             raise ValueError("X is a lazy table. Collect it first.")
@@ -44,6 +48,14 @@ def accept(X: Any, estimator: Any = None) -> Any:
         raise ValueError(f"X needs at least one row and one column. Got shape {source.shape}.")
     _check_size(source.shape)
     return source
+
+
+def _is_sparse_frame(X: Any) -> bool:
+    """A pandas frame whose every column leaves out its zeros."""
+    is_sparse = nw.dependencies.is_pandas_dataframe(X) and hasattr(X, "sparse") and not X.empty
+    return is_sparse and all(
+        dtype.subtype.kind in "biuf" and dtype.fill_value == 0 for dtype in X.dtypes
+    )
 
 
 def _check_size(shape: tuple[int, ...]) -> None:
@@ -66,8 +78,11 @@ def learn(
 ) -> tuple[Any, Schema]:
     """A training table and its schema. Without `is_categorical`, each column's type decides."""
     has_categories = is_categorical is not None and is_categorical.any()
-    if _is_numbers(source) and not has_categories and not _would_round(source):
-        return _as_floats(_canonical(source) if sparse.issparse(source) else source), ()
+    matrix = None if has_categories else _as_floats(source)
+    if matrix is not None and not _was_rounded(source, matrix):
+        return (_canonical(matrix) if sparse.issparse(matrix) else matrix), ()
+    if names_of(source) is None and source.dtype.kind in "UST" and is_categorical is None:
+        is_categorical = np.zeros(source.shape[1], bool)  # its numbers became text too
 
     def learn_column(feature: int, column: Column) -> tuple[Coding, np.ndarray]:
         is_nominal = column.is_nominal if is_categorical is None else is_categorical[feature]
@@ -81,8 +96,10 @@ def learn(
 
 def encode(source: Any, schema: Schema, is_used: np.ndarray, n_jobs: int | None) -> Any:
     """A table for prediction. Columns that are not used are not read."""
-    if _is_numbers(source) and not any(coding.changes_numbers for coding in schema):
-        return _as_floats(source)
+    if not any(coding.changes_numbers for coding in schema):
+        matrix = _as_floats(_small_as_matrix(source))
+        if matrix is not None:
+            return matrix
 
     def encode_column(feature: int, column: Column) -> np.ndarray:
         return codings.encode_column(schema[feature] if schema else FLOATS, column)
@@ -92,14 +109,23 @@ def encode(source: Any, schema: Schema, is_used: np.ndarray, n_jobs: int | None)
     return Frame([next(read) if used else unread for used in is_used.tolist()])
 
 
-def _is_numbers(source: Any) -> bool:
-    return not isinstance(source, nw.DataFrame) and source.dtype.kind not in "mM"
+def _small_as_matrix(source: Any) -> Any:
+    """Reading a few rows of pandas column by column would cost more than copying them."""
+    is_pandas = isinstance(source, nw.DataFrame) and source.implementation.is_pandas()
+    if is_pandas and math.prod(source.shape) <= _SMALL_CELLS:
+        matrix = source.to_native().to_numpy()
+        if matrix.dtype.kind in "biuf":
+            return matrix
+    return source
 
 
-def _would_round(matrix: Any) -> bool:
-    if matrix.dtype.kind not in "iu" or matrix.dtype.itemsize < 8 or sparse.issparse(matrix):
+def _was_rounded(source: Any, floats: Any) -> bool:
+    """Whether it may hold integers that `floats` does not."""
+    if source.dtype.kind not in "iuO" or floats.dtype != np.float64 or sparse.issparse(source):
         return False
-    return max(-int(matrix.min()), int(matrix.max())) > LARGEST_EXACT_INTEGER
+    return bool(
+        (floats > LARGEST_EXACT_INTEGER - 1).any() or (floats < 1 - LARGEST_EXACT_INTEGER).any()
+    )
 
 
 def _each_column(
@@ -133,7 +159,7 @@ def _each_column(
 
 def _explained(error: Exception) -> str:
     is_text = str(error).startswith("could not convert string")
-    return f"{error}." + " To train on text, name its column in categorical_features." * is_text
+    return f"{error}." + " To train on text, list its column in categorical_features." * is_text
 
 
 def _canonical(matrix: Any) -> Any:
@@ -147,11 +173,13 @@ def _canonical(matrix: Any) -> Any:
     return matrix
 
 
-def _as_floats(matrix: Array) -> Array:
-    """The narrowest float type that holds every value."""
-    if matrix.dtype in FLOAT_DTYPES:
-        return matrix
+def _as_floats(source: Any) -> Array | None:
+    """A matrix in the narrowest float type that holds it. None if it must be read by column."""
+    if isinstance(source, nw.DataFrame) or source.dtype.kind in "mM":
+        return None
+    if source.dtype in FLOAT_DTYPES:
+        return source
     try:
-        return matrix.astype(np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64)
-    except ValueError as error:
-        raise ValueError(f"X must hold numbers: {_explained(error)}") from None
+        return source.astype(np.float32 if np.can_cast(source.dtype, np.float32) else np.float64)
+    except ValueError:  # text
+        return None

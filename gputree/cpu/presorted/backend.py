@@ -17,7 +17,6 @@ from gputree.engine.subtree import tally_shape
 from gputree.engine.sweep import Amounts
 
 SHARED_ITEMS = 1 << 16  # a node with more is worth several threads
-_MOST_TASK_ITEMS = 1 << 21  # so that Ctrl-C is heard
 _STACK_DEPTH = 34
 
 
@@ -46,7 +45,7 @@ class _Growing:
         small = self._split_large()
         if len(small):
             tasks = spans_by(starts_of(self._load(small)) // SHARED_ITEMS)
-            self.backend.workers.run(lambda task: self._finish(small[task]), tasks)
+            self.backend.workers.run(lambda task: self._finish(small[task]), tasks, are_long=True)
         for array in self.backend.entries[: 2 + self.rules.weighted]:
             array[:] = array[self.order]
         places = np.flatnonzero(self.depths)
@@ -83,7 +82,7 @@ class _Growing:
             self.depths,
             work,
             medians.with_room(self.medians, size),
-            Scratch(left, tally),
+            Scratch(left, tally, self.backend.workers.stop),
             np.empty(size, np.int64),
             Runs(np.empty(n_items, np.int64), np.empty(n_items, np.int32), *self.runs[2:]),
         )
@@ -109,7 +108,7 @@ class _Growing:
     def _search(self, opened: steps.Room, node: np.ndarray, n_sums: int) -> Choice:
         start, stop = self.runs.spans[node["start"][0]]
         features, workers = self.runs.features[start:stop], self.backend.workers
-        step = min(len(features) // (2 * workers.n_threads) + 1, _MOST_TASK_ITEMS)
+        step = len(features) // (2 * workers.n_threads) + 1
         borders = start + np.unique(
             np.append(features.searchsorted(features[::step]), len(features))
         )
@@ -119,7 +118,9 @@ class _Growing:
             room = self._room(node)
             room = room._replace(work=opened.work._replace(goes_left=room.work.goes_left))
             items = borders[task.start], borders[task.stop]
-            found.append(steps.search(self.rules, self.backend.table, room, n_sums, *items))
+            found.append(
+                Choice(*steps.search(self.rules, self.backend.table, room, n_sums, *items))
+            )
 
-        workers.run(search, spans_of(len(borders) - 1, 1))
+        workers.run(search, spans_of(len(borders) - 1, 1), are_long=True)
         return functools.reduce(functools.partial(better, self.rules), found)

@@ -12,7 +12,16 @@ from gputree.engine import subtree
 from gputree.engine.arithmetic import at, wide
 from gputree.engine.choices import Choice, better, decode, is_too_late, no_choice, rival_of
 from gputree.engine.draws import draw_of, drawn_feature
-from gputree.engine.lists import Listed, Scratch, Subtree, apply_choice, is_constant, search_list
+from gputree.engine.lists import (
+    Listed,
+    Scratch,
+    Subtree,
+    apply_choice,
+    is_constant,
+    is_stopped,
+    narrowed,
+    search_list,
+)
 from gputree.engine.records import NONE, Array, Rules
 from gputree.jit import compiled
 from gputree.table import Table
@@ -38,11 +47,14 @@ def open_node(rules: Rules, room: Room, waiting: int) -> int:
 
 
 @compiled
-def search(rules: Rules, table: Table, room: Room, n_sums: int, start: int, stop: int) -> Choice:
-    """The open node's best cut among the runs from item `start` to item `stop`."""
+def search(rules: Rules, table: Table, room: Room, n_sums: int, start: int, stop: int) -> tuple:
+    """The open node's best `Choice` among the runs from item `start` to item `stop`.
+
+    It is a plain tuple, because Numba crashes if it returns a named one after Ctrl-C.
+    """
     runs, work, node = room.runs, room.work, room.work.stack[0]
-    scratch, best = Scratch(room.scratch.left[:n_sums], room.scratch.tally), no_choice()
-    while start < stop:
+    scratch, best = narrowed(room.scratch, n_sums), no_choice()
+    while start < stop and not is_stopped(scratch.stop):
         feature, end = wide(runs.features[at(start)]), start + 1
         while end < stop and runs.features[at(end)] == feature:
             end += 1
@@ -62,7 +74,7 @@ def search(rules: Rules, table: Table, room: Room, n_sums: int, start: int, stop
             listed = with_one_zero(runs, work, run, feature, draw, room.copy)
             own = search_list(rules, table, work, listed, scratch, own)
         best = better(rules, best, own)
-    return best
+    return best.score, best.gap, best.code
 
 
 @compiled
@@ -79,11 +91,11 @@ def split_node(
     start = run_start(runs, runs.spans[node.start, 0], stop, feature)
     run = runs.items[start : run_start(runs, start, stop, feature + 1)]
     fill_every_zero(runs, work, run, feature, ranked)
-    scratch = Scratch(room.scratch.left[:n_sums], room.scratch.tally)
+    scratch = narrowed(room.scratch, n_sums)
     apply_choice(rules, table, work, ranked, scratch, best, split)
     subtree.order_children(rules, work, ranked, split)
     medians.settle_medians(rules, work, room.medians, split)
-    if split.gain < rules.min_gain:
+    if not split.gain >= rules.min_gain:
         return waiting
     place = node.start + split.left_size - 1
     work.splits[place], room.depths[place] = split, node.depth + 1
@@ -102,5 +114,5 @@ def finish(rules: Rules, table: Table, room: Room, roots: Array) -> None:
         stack[1], waiting = root, wide(1)
         while waiting:
             n_sums, first = open_node(rules, room, waiting), stack[0].start
-            best = search(rules, table, room, n_sums, spans[first, 0], spans[first, 1])
+            best = Choice(*search(rules, table, room, n_sums, spans[first, 0], spans[first, 1]))
             waiting = split_node(rules, table, room, n_sums, best, waiting - 1)
