@@ -28,6 +28,7 @@ class State:
     borders: np.ndarray = field(init=False)  # [feature, bin]: see `bins.write_borders`
     marks: np.ndarray = field(init=False)  # [entry]
     histograms: np.ndarray = field(init=False)  # [slot, feature, bin, channel]
+    spare_tallies: list[np.ndarray] = field(init=False, default_factory=list)  # one a thread
     tally_cells: np.ndarray = field(init=False, default_factory=lambda: np.empty(0, np.int64))
 
     def part_rows(self, n_entries: int) -> int:

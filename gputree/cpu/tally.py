@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.cpu.intrinsics import LOOKAHEAD, prefetch_value
+from gputree.cpu.intrinsics import LOOKAHEAD, add_pair, prefetch_value
 from gputree.cpu.state import State
 from gputree.cpu.workers import spans_by
-from gputree.engine.arithmetic import at, choose, wide
+from gputree.engine.arithmetic import at, wide
 from gputree.engine.fixed_point import amounts_of, count_sums, target_in, term_of
 from gputree.engine.pieces import starts_of
 from gputree.engine.records import CATEGORY, COUNT, SUMS, Array, Entries, Rules
 from gputree.engine.subsets import Tallies, square_scale, square_term, tally_code
-from gputree.engine.sweep import clear
 from gputree.jit import compiled
 from gputree.table import Table, value_at
 
@@ -44,19 +43,13 @@ def tally(state: State, nodes: np.ndarray, features: np.ndarray) -> Tallies:
     squares = np.empty(len(spans), np.int64)
 
     def run(jobs: slice) -> None:
-        row_of = np.zeros(n_codes.max(), np.int32)
-        _tally(
-            rules,
-            state.table,
-            state.entries,
-            nodes,
-            features,
-            jobs.start,
-            row_of,
-            spans[jobs],
-            squares[jobs],
-            rows,
-        )
+        try:
+            dense = state.spare_tallies.pop()
+        except IndexError:
+            dense = np.zeros((n_codes.max(), shape[1] - COUNT), np.int64)
+        own = spans[jobs], squares[jobs], np.empty(capacities[jobs].max() + 1, np.int32)
+        _tally(rules, state.table, state.entries, nodes, features, jobs.start, *own, dense, rows)
+        state.spare_tallies.append(dense)
 
     work = np.repeat(nodes["size"], len(features))
     state.workers.run(run, spans_by(starts_of(work) // state.part_rows(int(work.sum()))))
@@ -71,42 +64,40 @@ def _tally(
     nodes: Array,
     features: Array,
     first_job: int,
-    row_of: Array,
     spans: Array,
     squares_of: Array,
+    seen: Array,
+    dense: Array,
     rows: Array,
 ) -> None:
-    """`row_of[category]` is one more than its row. It holds zeros before and after."""
-    is_pair, scale = rows.shape[1] == SUMS + 2, square_scale(rules)
+    """`dense[category]` is a count and a row of sums. It holds zeros before and after."""
+    is_pair, scale = dense.shape[1] == 3, square_scale(rules)
+    start = spans[0, 0]
     for job in range(len(spans)):
         node = nodes[(first_job + job) // len(features)]
-        turn = (first_job + job) % len(features)
-        feature, own, count = features[turn], rows[spans[job, 0] : spans[job, 1]], 0
-        clear(own.reshape(own.size))
+        feature = features[(first_job + job) % len(features)]
         frame = _Frame(node.low, node.high, node.heaviest, node.anchor)
-        last, squares = node.start + node.size - 1, 0
+        last, count, squares = node.start + node.size - 1, 0, 0
         for position in range(node.start, last + 1):
             prefetch_value(table, entries.rows[at(min(position + LOOKAHEAD, last))], feature)
             row = entries.rows[at(position)]
-            code = tally_code(value_at(table, row, feature))
-            known = wide(row_of[at(code)])
-            count += known == 0
-            row_of[at(code)] = known = choose(known == 0, count, known)
-            place = at(known - 1)
-            own[place, CATEGORY] = code
+            seen[at(count)] = code = at(tally_code(value_at(table, row, feature)))
             weight, single = amounts_of(rules, frame, entries, at(position))
-            own[place, COUNT] += 1
-            own[place, SUMS] += weight
+            count += dense[code, 0] == 0
+            add_pair(dense, wide(code) * dense.shape[1], 1, weight)
             if is_pair:
-                own[place, SUMS + 1] += single
+                dense[code, 2] += single
                 squares += square_term(rules, weight, single, scale)
                 continue
             for output in range(rules.n_outputs):
                 target = target_in(rules, frame, row, weight, output, single)
                 channel, amount = term_of(rules, weight, output, target)
-                own[place, at(SUMS + channel)] += amount
+                dense[code, at(1 + channel)] += amount
                 squares += square_term(rules, weight, target, scale)
-        squares_of[job] = squares
         for index in range(count):
-            row_of[own[index, CATEGORY]] = 0
-        spans[job, 1] = spans[job, 0] + count
+            own, summed = rows[at(start + index)], dense[at(seen[index])]
+            own[CATEGORY] = seen[index]
+            for channel in range(len(summed)):
+                own[COUNT + channel], summed[channel] = summed[channel], 0
+        squares_of[job], spans[job, 0], spans[job, 1] = squares, start, start + count
+        start += count

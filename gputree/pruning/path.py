@@ -4,18 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.engine.arithmetic import at
-from gputree.engine.records import NONE, Array, Record, record
-from gputree.jit import compiled, inlined
-from gputree.nodes import LEAF, parents_of
+from gputree.engine.arithmetic import at, wide
+from gputree.engine.records import Array, record
+from gputree.jit import compiled
+from gputree.nodes import LEAF
 from gputree.tree import SMALLEST_VARIANCE, Tree
 
 NO_COSTS = "the targets' variance overflows or vanishes. Rescale y."
 
-# `weakest` is the split in this node's subtree that saves the least cost per leaf: its `alpha`.
-_LINK = record(
-    cost="f8", leaf_cost="f8", alpha="f8", weakest="i4", n_leaves="i4", parent="i4", right="i4"
-)
+# A split becomes a leaf: the cost that it had saved for each leaf, and what its ancestors feel.
+_STEP = record(alpha="f8", added_cost="f8", lost_leaves="i4", node="i4")
+_N_LEAVES, _N_STEPS = range(2)
 
 
 class Path(NamedTuple):
@@ -50,19 +49,25 @@ def misclassification_costs(tree: Tree) -> np.ndarray:
 
 
 def weakest_links(tree: Tree, costs: np.ndarray) -> Path:
-    """Each step updates one node's ancestors, so the time is that of nodes × depth."""
+    """A subtree's steps are its children's, merged, until its own root is the weakest link.
+
+    That takes the time of a merge sort: steps × depth, in order through memory.
+    """
     if not has_costs(tree):
         raise ValueError(f"The tree cannot be pruned: {NO_COSTS}")
-    links = np.zeros(tree.node_count, _LINK)
-    links["cost"], links["parent"], links["right"] = (
-        costs,
-        parents_of(tree.nodes),
-        tree.children_right,
+    rights, (found, spare) = (
+        tree.children_right.astype(np.int64),
+        np.zeros((2, tree.n_leaves), _STEP),
     )
-    alphas, totals = np.zeros((2, tree.n_leaves))
-    steps = np.zeros(tree.node_count, np.int64)
-    count = _prune_all(links, alphas, totals, steps)
-    return Path(alphas[:count], totals[:count], steps)
+    notes = np.empty((tree.node_count, 2), np.int32)
+    whole_cost = _merge_steps(
+        rights, costs, np.empty(tree.node_count), costs[rights == LEAF], notes, found, spare
+    )
+    found, steps = found[: notes[0, _N_STEPS]], np.zeros(tree.node_count, np.int64)
+    steps[found["node"]] = np.arange(1, len(found) + 1)
+    _inherit_steps(rights, steps)
+    alphas = np.append(0.0, np.maximum(found["alpha"], 0))
+    return Path(alphas, np.cumsum(np.append(whole_cost, found["added_cost"])), steps)
 
 
 def totals_along(tree: Tree, path: Path, amounts: np.ndarray) -> np.ndarray:
@@ -73,47 +78,62 @@ def totals_along(tree: Tree, path: Path, amounts: np.ndarray) -> np.ndarray:
     return amounts[0] + np.cumsum(by_step[::-1])[::-1]
 
 
-@inlined
-def _elect(links: Array, node: int, link: Record) -> None:
-    """On a tie the lowest node wins."""
-    alpha, weakest = (link.cost - link.leaf_cost) / (link.n_leaves - 1), np.int32(node)
-    left, right = links[at(node + 1)], links[at(link.right)]
-    weakest, alpha = (left.weakest if left.alpha < alpha else weakest), min(alpha, left.alpha)
-    link.weakest, link.alpha = (
-        (right.weakest if right.alpha < alpha else weakest),
-        min(alpha, right.alpha),
-    )
+@compiled
+def _merge_steps(
+    rights: Array,
+    costs: Array,
+    sums: Array,
+    leaf_costs: Array,
+    notes: Array,
+    steps: Array,
+    spare: Array,
+) -> float:
+    """Leaves the root's steps in `steps`, which is a stack of lists. Returns its leaves' cost.
+
+    Costs are added in scikit-learn's order, so that rounding breaks ties as it does there.
+    """
+    top, first_leaf = 0, len(leaf_costs)
+    for node in range(len(rights) - 1, -1, -1):
+        if rights[node] == LEAF:
+            sums[node], notes[node, _N_LEAVES], notes[node, _N_STEPS] = costs[node], 1, 0
+            first_leaf -= 1
+            continue
+        left, right = notes[node + 1], notes[rights[node]]
+        cost, n_leaves = sums[node + 1], wide(left[_N_LEAVES]) + right[_N_LEAVES]
+        for leaf in range(first_leaf + left[_N_LEAVES], first_leaf + n_leaves):
+            cost += leaf_costs[at(leaf)]
+        sums[node], notes[node, _N_LEAVES] = cost, n_leaves
+        on_left, end, on_right = top - left[_N_STEPS], top, 0
+        top = start = on_left - right[_N_STEPS]
+        for index in range(right[_N_STEPS]):
+            spare[index] = steps[at(start + index)]
+        steps[end].alpha = spare[right[_N_STEPS]].alpha = np.inf
+        while True:
+            alpha = (costs[node] - cost) / (n_leaves - 1)
+            is_right = spare[at(on_right)].alpha < steps[at(on_left)].alpha
+            step = spare[at(on_right)] if is_right else steps[at(on_left)]
+            if not step.alpha < alpha:  # on a tie the lowest node goes first
+                break
+            cost, n_leaves = cost + step.added_cost, n_leaves - step.lost_leaves
+            steps[at(top)] = step
+            top, on_left, on_right = top + 1, on_left + 1 - is_right, on_right + is_right
+        own = steps[top]
+        own.alpha, own.added_cost, own.lost_leaves, own.node = (
+            alpha,
+            costs[node] - cost,
+            n_leaves - 1,
+            node,
+        )
+        top += 1
+        notes[node, _N_STEPS] = top - start
+    return sums[0]
 
 
 @compiled
-def _prune_all(links: Array, alphas: Array, totals: Array, steps: Array) -> int:
-    # Costs are added in scikit-learn's order, so that rounding breaks ties as it does there.
-    for leaf in links:
-        if leaf.right == LEAF:
-            leaf.alpha, leaf.leaf_cost, ancestor = np.inf, leaf.cost, leaf.parent
-            while ancestor != NONE:
-                link = links[at(ancestor)]
-                link.leaf_cost += leaf.cost
-                link.n_leaves += 1
-                ancestor = link.parent
-    for node in range(len(links) - 1, -1, -1):
-        if links[node].right != LEAF:
-            _elect(links, node, links[node])
-    totals[0], count = links[0].leaf_cost, 1
-    while links[0].alpha < np.inf:
-        alphas[count], steps[links[0].weakest] = max(0.0, links[0].alpha), count
-        pruned = links[links[0].weakest]
-        added, n_lost = pruned.cost - pruned.leaf_cost, pruned.n_leaves - 1
-        pruned.alpha, pruned.leaf_cost, ancestor = np.inf, pruned.cost, pruned.parent
-        while ancestor != NONE:
-            link = links[at(ancestor)]
-            link.leaf_cost += added
-            link.n_leaves -= n_lost
-            _elect(links, ancestor, link)
-            ancestor = link.parent
-        totals[count] = links[0].leaf_cost
-        count += 1
-    for node in range(1, len(links)):
-        if links[node].right != LEAF and steps[node] == 0:  # it went with an ancestor
-            steps[node] = steps[links[node].parent]
-    return count
+def _inherit_steps(rights: Array, steps: Array) -> None:
+    """A split that has no step of its own goes with its parent."""
+    for node, right in enumerate(rights):
+        if right != LEAF:
+            for child in (node + 1, right):
+                if rights[child] != LEAF and steps[child] == 0:
+                    steps[child] = steps[node]
