@@ -13,7 +13,7 @@ from gputree.cpu.presorted import PresortedBackend
 from gputree.cpu.workers import Workers, thread_count
 from gputree.devices import CudaMemoryError, cuda_problem, cuda_runtime, is_on_gpu, to_host
 from gputree.engine.records import ABSOLUTE_ERROR, Entries, Rules
-from gputree.grow import Growth, grow_tree
+from gputree.grow import Growth, grow_tree, grower
 from gputree.tree import Tree
 
 # In a smaller host table, launches and copying cost more than the CPU's whole fit. This is an
@@ -41,15 +41,16 @@ class Trainer(NamedTuple):
         return grow_tree(self.backend, rules, growth, self.X, self.workers)
 
 
+def _is_mostly_zeros(X: Any) -> bool:
+    return sparse.issparse(X) and X.nnz * WIDE_CELLS_PER_VALUE < X.shape[0] * X.shape[1]
+
+
 def _why_presorted(X: Any, criterion: int) -> str | None:
-    n_rows, n_features = X.shape
     if criterion == ABSOLUTE_ERROR:
         return 'criterion="absolute_error"'
-    if sparse.issparse(X) and n_features > max(
-        WIDE_FEATURES, X.nnz * WIDE_CELLS_PER_VALUE / n_rows
-    ):
+    if X.shape[1] > WIDE_FEATURES and _is_mostly_zeros(X):
         return (
-            f"A sparse table of {n_features:,} columns (over {WIDE_FEATURES:,}, and mostly zeros)"
+            f"A sparse table of {X.shape[1]:,} columns (over {WIDE_FEATURES:,}, and mostly zeros)"
         )
     return None
 
@@ -76,7 +77,10 @@ def train(
                 if device == "cuda":
                     raise
         X = to_host(X)
-        backend = (PresortedBackend if presorted else CpuBackend)(X, n_trees, workers)
+        # Both backends search a small table exactly, so there the choice changes only the time.
+        is_small = X.shape[0] <= grower.EXACT_TABLE_ROWS
+        kind = PresortedBackend if presorted or (is_small and _is_mostly_zeros(X)) else CpuBackend
+        backend = kind(X, n_trees, workers)
         return job(Trainer(backend, np, X, workers)), "cpu"
 
 

@@ -45,6 +45,14 @@ def test_a_wide_table_gives_the_dense_tree(n_classes):
     assert_same_tree(model.fit(X.toarray(), y).tree_, model.fit(X, y).tree_)
 
 
+def test_a_small_narrow_table_gives_one_tree_by_either_devices_way():
+    random = np.random.default_rng(0)
+    X = sparse.random_array((300, 12), density=0.09, rng=random)
+    y, weights = random.random((300, 2)), 10.0 ** random.uniform(-20, 20, 300)
+    on_cpu, on_gpu = (DecisionTreeRegressor(device=d).fit(X, y, weights) for d in ("cpu", "cuda"))
+    assert_same_tree(on_cpu.tree_, on_gpu.tree_)
+
+
 @pytest.mark.parametrize("settings", [{}, {"splitter": "random"}, {"max_features": 2}], ids=str)
 def test_absolute_error_counts_the_zeros(settings):
     model, X, y, weights = sparse_case(

@@ -1,6 +1,7 @@
 """A tree's sizes along its pruning path, as rpart's complexity table, and the choice among them."""
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 from sklearn.utils import Bunch
@@ -25,13 +26,16 @@ class Complexity:
 
     def __init__(self, tree: Tree, criterion: int, by_error: bool) -> None:
         self.tree, self._criterion, self._by_error = tree, criterion, by_error
-        self._errors = (impurity_costs if is_regression(criterion) else misclassification_costs)(
-            tree
-        )
         costs = self._errors if by_error else impurity_costs(tree)
         self._root_cost = float(costs[0]) or 1.0
         self._unit = self._root_cost if by_error else 1.0
         self._path = weakest_links(tree, costs)
+
+    @cached_property
+    def _errors(self) -> np.ndarray:
+        if is_regression(self._criterion):
+            return impurity_costs(self.tree)
+        return misclassification_costs(self.tree)
 
     def path(self) -> Bunch:
         return Bunch(
@@ -54,12 +58,12 @@ class Complexity:
         steps = np.flatnonzero(is_last)[::-1]
         alphas = np.maximum(alphas[steps] / self._unit, least_alpha)
         n_leaves = totals_along(self.tree, self._path, np.ones(self.tree.node_count))[steps]
-        errors = np.maximum(totals_along(self.tree, self._path, self._errors)[steps], 0)
+        errors = totals_along(self.tree, self._path, self._errors)[steps] / (self._errors[0] or 1.0)
         return Bunch(
             alpha=alphas,
             cp=alphas * (self._unit / self._root_cost),
             n_splits=n_leaves.astype(int) - 1,
-            rel_error=errors / (self._errors[0] or 1.0),
+            rel_error=np.where(errors > _NOTHING, errors, 0.0),
         )
 
     def cross_validated(self, folds: Iterable[tuple[Tree, HeldOut]]) -> Bunch:

@@ -26,7 +26,9 @@ class Coding(NamedTuple):
 
     @property
     def changes_numbers(self) -> bool:
-        return self.categories is not None or self.levels is not None or self.dtype.kind in "mM"
+        if self.categories is None:
+            return self.levels is not None or self.dtype.kind in "mM"
+        return self.dtype != bool or len(self.categories) == 1  # False and True are 0 and 1 already
 
     def narrowed_to(self, thresholds: np.ndarray) -> tuple["Coding", np.ndarray]:
         """A coding whose only levels are these thresholds, and the thresholds in its terms."""
@@ -60,6 +62,11 @@ def would_round(integers: np.ndarray) -> bool:
 
 def learn_categories(column: Column, has_weight: np.ndarray | None) -> tuple[Coding, np.ndarray]:
     """A categorical column's coding, and the column in it."""
+    if column.values.dtype == bool and has_weight is None and column.places is None:
+        known = column.values if column.is_missing is None else column.values[~column.is_missing]
+        if known.any() and not known.all():
+            coding = Coding(column.values.dtype, categories=np.array([False, True]))
+            return coding, encode_column(coding, column)
     distinct, index = column.indexed()
     counts = np.bincount(
         (index if has_weight is None else index[has_weight]) + 1, minlength=len(distinct) + 1
@@ -100,7 +107,7 @@ def encode_column(coding: Coding, column: Column) -> np.ndarray:
         if not column.missing().all():
             raise ValueError(f"it holds {theirs}, but held {ours} in training")
         return np.full(len(column.missing()), np.nan, np.float32)
-    if coding.categories is not None:
+    if coding.categories is not None and coding.changes_numbers:
         return _number_categories(coding.categories, column)
     column = column.by_row()
     values, is_missing = column.values, column.is_missing

@@ -110,12 +110,15 @@ def encode(source: Any, schema: Schema, is_used: np.ndarray, n_jobs: int | None)
 
 
 def _small_as_matrix(source: Any) -> Any:
-    """Reading a few rows of pandas column by column would cost more than copying them."""
-    is_pandas = isinstance(source, nw.DataFrame) and source.implementation.is_pandas()
-    if is_pandas and math.prod(source.shape) <= _SMALL_CELLS:
-        matrix = source.to_native().to_numpy()
-        if matrix.dtype.kind in "biuf":
-            return matrix
+    """Reading a few rows of numbers column by column would cost more than copying them."""
+    if not isinstance(source, nw.DataFrame) or math.prod(source.shape) > _SMALL_CELLS:
+        return source
+    native, library = source.to_native(), source.implementation
+    if library.is_pandas():
+        if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(native.dtypes)):
+            return native.to_numpy(float)
+    elif library.is_polars() and all(kind.is_float() for kind in set(native.dtypes)):
+        return native.to_numpy()
     return source
 
 

@@ -10,7 +10,7 @@ from gputree.cpu.workers import spans_of
 from gputree.engine.arithmetic import at, ordered_bits
 from gputree.engine.lists import Listed, Subtree
 from gputree.engine.records import NONE, Array, Entries, Rules
-from gputree.engine.subtree import place_weight
+from gputree.engine.subtree import divide_list, place_weight
 from gputree.engine.sweep import INDEX_MASK, MISSING_FLAG, PLACE_SHIFT
 from gputree.jit import compiled, inlined
 from gputree.table import take_columns
@@ -19,6 +19,7 @@ from gputree.table import take_columns
 class Runs(NamedTuple):
     items: Array  # as in `engine.sweep`
     features: Array  # [item], ascending within a node
+    members: Array  # a sorted list of entry numbers, which orders equal values in every run
     zero_places: Array  # [feature]
     spans: Array  # [node's first entry]: its first item, and one past its last
 
@@ -33,6 +34,7 @@ def sort_runs(state: State, roots: np.ndarray) -> Runs:
     runs = Runs(
         np.empty(starts[-1], np.int64),
         np.repeat(np.arange(n_features, dtype=np.int32), np.diff(starts)),
+        np.arange(len(rows)) << PLACE_SHIFT | np.arange(len(rows)),
         np.empty(n_features, np.int64),
         np.zeros((len(rows), 2), np.int64),
     )
@@ -129,16 +131,16 @@ def with_one_zero(
 def fill_every_zero(runs: Runs, work: Subtree, run: Array, feature: int, copy: Array) -> None:
     """Write the open node's whole list into `copy`. This uses up `goes_left`."""
     node = work.stack[0]
-    members = work.order[node.start : node.start + node.size]
+    members = runs.members[node.start : node.start + node.size]
     position = _copy_around_zeros(runs, run, feature, node.size - len(run), copy)
     if len(run) < node.size:
-        for index in members:
-            work.goes_left[index] = 0
+        for item in members:
+            work.goes_left[item & INDEX_MASK] = 0
         for item in run:
             work.goes_left[item & INDEX_MASK] = 1
-        for index in members:
-            if not work.goes_left[index]:
-                copy[position] = runs.zero_places[at(feature)] << PLACE_SHIFT | index
+        for item in members:
+            if not work.goes_left[item & INDEX_MASK]:
+                copy[position] = runs.zero_places[at(feature)] << PLACE_SHIFT | item & INDEX_MASK
                 position += 1
 
 
@@ -156,5 +158,6 @@ def divide_runs(runs: Runs, work: Subtree, left_size: int, spare: Runs) -> None:
     for position in range(len(items) - n_left):
         items[at(n_left + position)] = spare.items[position]
         features[at(n_left + position)] = spare.features[position]
+    divide_list(runs.members[node.start : node.start + node.size], work.goes_left, spare.items)
     runs.spans[node.start, 1] = runs.spans[node.start + left_size, 0] = start + n_left
     runs.spans[node.start + left_size, 1] = stop
