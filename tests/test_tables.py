@@ -181,7 +181,7 @@ def test_thresholds_print_in_the_columns_own_type(column, condition):
     ],
 )
 def test_a_column_that_cannot_be_used_is_named(column, settings, reason):
-    with pytest.raises(ValueError, match=f"Column 'odd' of X .*{reason}"):
+    with pytest.raises((TypeError, ValueError), match=f"Column 'odd' of X .*{reason}"):
         DecisionTreeClassifier(**settings).fit(
             pd.DataFrame({"fine": [1, 2], "odd": column}), [0, 1]
         )
@@ -265,11 +265,23 @@ WIDE = [2**62 + step for step in range(4)]
         pl.DataFrame({"x": pl.Series(WIDE, dtype=pl.Int128)}),
         pa.table({"x": pa.array([*WIDE[:3], None], pa.decimal128(30, 0))}),
         np.array([[value, 0.5] for value in WIDE], object),
+        np.array([[datetime.date(2024, 1, day), pd.NA] for day in range(1, 5)], object),
+        pl.DataFrame({"x": ["a\0b", "a\0c", "a", ""]}),
         pd.DataFrame({"x": pd.to_timedelta(range(4), "ns")}).astype("category"),
         pd.DataFrame({"x": pd.Categorical([1, 2, "other", 3])}),
         pa.table({"x": pa.array(list("abcd")).dictionary_encode()}),
     ],
-    ids=["decimal", "int128", "Arrow decimal", "objects", "nanoseconds", "mixed", "dictionary"],
+    ids=[
+        "decimal",
+        "int128",
+        "Arrow decimal",
+        "objects",
+        "object dates",
+        "NUL",
+        "nanoseconds",
+        "mixed",
+        "dictionary",
+    ],
 )
 def test_rare_column_types_fit_and_predict_in_any_batch(X):
     model = DecisionTreeClassifier().fit(X, range(4))

@@ -153,7 +153,8 @@ def _each_column(
             results[span.start] = convert(feature, read(columns[span.start]))
         except (TypeError, ValueError, OverflowError) as error:
             name = feature if names is None else names[feature]
-            raise ValueError(f"Column {name!r} of X cannot be used: {_explained(error)}") from None
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"Column {name!r} of X cannot be used: {_explained(error)}") from None
 
     with Workers(thread_count(n_jobs) if source.shape[0] > _THREADED_ROWS else 1) as workers:
         workers.run(convert_one, spans_of(len(features), 1))
@@ -161,6 +162,8 @@ def _each_column(
 
 
 def _explained(error: Exception) -> str:
+    if "unhashable" in str(error):
+        return f"each cell of the argument must be a string, a date or a number ({error})."
     is_text = str(error).startswith("could not convert string")
     return f"{error}." + " To train on text, list its column in categorical_features." * is_text
 
@@ -184,5 +187,5 @@ def _as_floats(source: Any) -> Array | None:
         return source
     try:
         return source.astype(np.float32 if np.can_cast(source.dtype, np.float32) else np.float64)
-    except ValueError:  # text
+    except (TypeError, ValueError):  # text, dates or nulls
         return None
