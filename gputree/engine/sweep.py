@@ -182,20 +182,18 @@ def _advance(
 
 @inlined
 def _advance_counts(
-    ranked: Array, stop: int, amounts: Amounts, sums: Sums, least: float, progress: _Progress
+    ranked: Array, stop: int, classes: Array, sums: Sums, least: float, progress: _Progress
 ) -> _Progress:
     """`_advance` for Gini without weights, where the steps are integers and need no division."""
     left, total, position = sums.left, sums.total, progress.position + 1
     on_left, on_right = int(progress.on_left), int(progress.on_right)
     n_left, n_right = float(left[0]), float(total[0] - left[0])
     while position < stop:
-        index = ranked[at(position)] & INDEX_MASK
-        # The item that stands for a sparse list's zeros moves nothing.
-        moved, channel = amounts.weights[index], at(1 + amounts.targets[index])
-        left[channel] = count = left[channel] + moved
-        on_left += 2 * count - 1 & -moved
-        on_right -= 2 * (total[channel] - count) + 1 & -moved
-        n_left, n_right = n_left + moved, n_right - moved
+        channel = at(1 + classes[ranked[at(position)] & INDEX_MASK])
+        left[channel] = count = left[channel] + 1
+        on_left += 2 * count - 1
+        on_right -= 2 * (total[channel] - count) + 1
+        n_left, n_right = n_left + 1.0, n_right - 1.0
         purities = product(float(on_left), n_right) + product(float(on_right), n_left)
         if purities >= least * n_left * n_right:
             break
@@ -224,12 +222,15 @@ def _sweep_classes(
         on_right += concentration(rules, total[channel] - left[channel])
         on_both += concentration(rules, total[channel])
     node_purity = purity(rules, on_both, total[0])
+    # The weightless item that stands for a sparse list's zeros can only start a span.
+    are_counts = rules.criterion == GINI and not rules.weighted and span.start < span.stop
+    are_counts = are_counts and amounts.weights[ranked[at(span.start)] & INDEX_MASK] == 1
     progress = _Progress(span.start - 1, on_left, on_right)
     while True:
         needed = gain_needed(rules, node, total[0], 0, best.score)
-        if rules.criterion == GINI and not rules.weighted:
+        if are_counts:
             least = product(node_purity + needed, 1.0 - _COUNTS_MARGIN)
-            progress = _advance_counts(ranked, span.stop, amounts, sums, least, progress)
+            progress = _advance_counts(ranked, span.stop, amounts.targets, sums, least, progress)
         else:
             floor = node_purity, needed
             progress = _advance(rules, ranked, span.stop, amounts, sums, floor, progress)

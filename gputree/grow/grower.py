@@ -18,10 +18,11 @@ from gputree.grow.splitting import Refined, partition, pieces_for, refine
 from gputree.jit import compiled
 from gputree.tree import Tree
 
-# These four shape the tree, so they are the same on every device. No node that is searched exactly
+# These five shape the tree, so they are the same on every device. No node that is searched exactly
 # may exceed subtree.MAX_SUBTREE_ROWS.
 EXACT_TABLE_ROWS = 5000  # a table up to this size is searched exactly throughout
-EXACT_NODE_ROWS = 1024  # and so is a node up to this size, or more among many classes
+EXACT_NODE_ROWS = 1024  # and so is a node up to this size
+FEW_CLASSES = 4  # with more classes, that size grows in proportion
 ZOOM_RATIO = 16  # a child left with this fraction of its split feature's bins is binned again
 REFRAME_RATIO = 256  # and one left with this fraction of its frame gets its own
 
@@ -58,7 +59,9 @@ class _LargeNodes:
     ) -> None:
         self.backend, self.rules, self.ledger, self.n_bins = backend, rules, ledger, growth.n_bins
         # A histogram's cost grows with the classes, and exact search's does not.
-        self.exact_rows = min(EXACT_NODE_ROWS * max(8, rules.n_classes) // 8, EXACT_TABLE_ROWS)
+        self.exact_rows = min(
+            EXACT_NODE_ROWS * max(FEW_CLASSES, rules.n_classes) // FEW_CLASSES, EXACT_TABLE_ROWS
+        )
         most_open = min(growth.n_entries // self.exact_rows, 1 << min(rules.max_depth - 1, 31))
         self.histograms = Histograms(backend, rules, growth.n_bins, max(1, most_open))
         self.small: list[np.ndarray] = []
