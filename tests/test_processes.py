@@ -111,6 +111,15 @@ def test_joblib_workers_share_the_cores():
     assert counts == [max(1, usable_cores() // 2)] * 2
 
 
+@pytest.fixture
+def hears_interrupts():
+    """A process that a shell starts in the background ignores them."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("hears_interrupts")
 @pytest.mark.parametrize(
     ("module", "name", "criterion"),
     [(subtree, "_grow", "squared_error"), (steps, "finish", "absolute_error")],
@@ -124,7 +133,8 @@ def test_an_interrupt_ends_the_running_work_and_the_threads(monkeypatch, module,
         time.sleep(0.2)  # until the calling thread has finished starting this one
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         room = arguments[6] if name == "_grow" else arguments[2].scratch
-        while not room.stop[0][0]:
+        deadline = time.monotonic() + 30
+        while not room.stop[0][0] and time.monotonic() < deadline:
             time.sleep(0.01)
         result = run(*arguments)
         splits_made.append(result if name == "_grow" else arguments[2].depths.sum())
