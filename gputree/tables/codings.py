@@ -74,12 +74,13 @@ def learn_categories(column: Column, has_weight: np.ndarray | None) -> tuple[Cod
     seen = np.flatnonzero(counts[1:])
     if len(seen) > MAX_CATEGORIES:
         raise ValueError(f"it has {len(seen):,} categories, and the limit is {MAX_CATEGORIES:,}")
-    # Text sorts much faster as NumPy's own strings.
-    sortable = distinct[seen].astype("T") if distinct.dtype == object else distinct[seen]
-    _, firsts, ranks = np.unique(sortable, return_index=True, return_inverse=True)
-    numbers = np.full(len(distinct) + 1, np.nan, np.float32)
-    numbers[seen] = ranks
-    return Coding(distinct.dtype, column.is_zoned, distinct[seen[firsts]]), numbers[index]
+    categories = distinct[seen]
+    if categories.dtype == object:  # NumPy sorts objects slowly, and its own strings end at a NUL
+        categories = np.fromiter(sorted(set(categories.tolist())), object)
+    else:
+        categories = np.unique(categories)
+    coding = Coding(distinct.dtype, column.is_zoned, categories)
+    return coding, _number_categories(categories, Column(distinct, index))
 
 
 def learn_order(column: Column, has_weight: np.ndarray | None) -> tuple[Coding, np.ndarray]:
