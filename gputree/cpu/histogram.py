@@ -6,7 +6,7 @@ from gputree.cpu.intrinsics import LOOKAHEAD, add_pair, prefetch
 from gputree.cpu.state import State
 from gputree.cpu.workers import spans_by, spans_of
 from gputree.engine.arithmetic import at
-from gputree.engine.cuts import implies_weight
+from gputree.engine.cuts import fill_in_weight, implies_weight
 from gputree.engine.fixed_point import amounts_of, has_outputs, target_in, term_of
 from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import NONE, Array, Entries, Record, Rules
@@ -172,15 +172,14 @@ def _accumulate(rules: Rules, counted: Array, bin_words: int, bins: Array) -> No
                 running += counted[at(code * n_channels + channel)]
                 bins[code, channel] = running
     else:
-        cells, front = bins.reshape(bins.size), rules.weighted
-        for first in range(0, len(cells), n_channels):
-            weight, earlier = 0, first - n_channels
+        for channel in range(n_channels):
+            bins[0, channel] = counted[channel]
+        fill_in_weight(rules, bins[0])
+        for code in range(1, n_codes):
             for channel in range(n_channels):
-                running = counted[at(first + channel)] + (
-                    cells[at(earlier + channel)] if first else 0
+                bins[code, channel] = (
+                    bins[code - 1, channel] + counted[at(code * n_channels + channel)]
                 )
-                cells[at(first + channel)] = running
-                weight += running if channel > front else 0
-            cells[at(first + front)] = weight
+            fill_in_weight(rules, bins[code])
     for cell in range(len(counted)):
         counted[cell] = 0
