@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree import DecisionTreeClassifier, DecisionTreeRegressor
+import gputree
 
 FEW, MANY = 6, 7  # the columns of categories
 _MIXED = {"categorical_features": [FEW, MANY]}
@@ -15,6 +15,7 @@ class Case(NamedTuple):
     is_weighted: bool
     parameters: dict
     n_outputs: int = 1
+    family: str = "DecisionTree"
 
 
 CASES = {
@@ -45,6 +46,37 @@ CASES = {
 }
 
 
+def _forest(n_classes, is_weighted, n_outputs=1, family="RandomForest", **parameters):
+    return Case(n_classes, is_weighted, {"n_estimators": 3, **parameters}, n_outputs, family)
+
+
+def _boosting(n_classes, is_weighted, **parameters):
+    usual = {"max_iter": 3, "max_leaf_nodes": 9, "min_samples_leaf": 5, "early_stopping": True}
+    return Case(n_classes, is_weighted, {**usual, **parameters}, 1, "HistGradientBoosting")
+
+
+FORESTS = {
+    "forest": _forest(2, False),
+    "forest, five classes": _forest(5, True, class_weight="balanced_subsample", max_features=1),
+    "forest, regression": _forest(0, True, max_leaf_nodes=30, max_samples=0.5),
+    "forest, categories": _forest(
+        3, False, **_MIXED, max_features=2, min_weight_fraction_leaf=0.01
+    ),
+    "forest, poisson": _forest(0, False, 2, **_MIXED, criterion="poisson", min_samples_leaf=3),
+    "extra trees": _forest(2, False, family="ExtraTrees", **_MIXED, min_samples_leaf=2),
+}
+BOOSTING = {
+    "boosting": _boosting(2, False, max_leaf_nodes=None, max_depth=4),
+    "boosting, three classes": _boosting(3, True, **_MIXED, max_iter=2, max_features=0.5),
+    "boosting, regression": _boosting(0, False, **_MIXED, subsample=0.5, l2_regularization=3.0),
+    "boosting, poisson": _boosting(0, True, loss="poisson", interaction_cst=[[0, 1], [1, 2]]),
+    "boosting, gamma": _boosting(0, False, loss="gamma", interaction_cst="pairwise"),
+    "boosting, quantile": _boosting(
+        0, True, loss="quantile", quantile=0.8, subsample=0.7, monotonic_cst=[1, 1, -1, 0, 1, 0]
+    ),
+}
+
+
 def awkward_table(n_rows, seed=0):
     """Columns that are smooth, heavy-tailed, discrete, mostly zero, partly missing and constant."""
     random = np.random.default_rng(seed)
@@ -71,7 +103,7 @@ def _with_categories(X, y, random):
 
 def make_case(name, n_rows, seed=0, **overrides):
     """An unfitted model, and the arguments of its `fit`."""
-    n_classes, is_weighted, parameters, n_outputs = CASES[name]
+    n_classes, is_weighted, parameters, n_outputs, family = (CASES | FORESTS | BOOSTING)[name]
     X, y = awkward_table(n_rows, seed)
     random = np.random.default_rng(seed + 1)
     weights = random.exponential(size=n_rows) ** 3 if is_weighted else None
@@ -81,11 +113,13 @@ def make_case(name, n_rows, seed=0, **overrides):
         y = y[:, None] + random.standard_normal((n_rows, n_outputs)) + np.arange(n_outputs) / 2
     if n_classes:
         y = np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
-    if parameters.get("criterion") == "poisson":
+    if "poisson" in parameters.values():
         y = np.maximum(y + 1, 0).round()
+    if "gamma" in parameters.values():
+        y = np.exp(y)
     if is_weighted:
         weights[5::17] = 0
     else:
         X = X.astype(np.float32)
-    kind = DecisionTreeClassifier if n_classes else DecisionTreeRegressor
+    kind = getattr(gputree, family + ("Classifier" if n_classes else "Regressor"))
     return kind(**{"random_state": seed, **parameters, **overrides}), (X, y, weights)

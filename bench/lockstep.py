@@ -9,6 +9,7 @@ import numpy as np
 from gputree import training
 from gputree.cpu.backend import CpuBackend
 from gputree.engine.records import CATEGORY, COUNT, Entries
+from gputree.engine.routing import Ensemble
 
 CATEGORY_STAGES = "read_histograms", "tally"
 STAGES = (
@@ -39,6 +40,22 @@ def assert_same_tree(expected, actual):
     assert not found, min(found)[1]
     assert expected.node_count == actual.node_count
     _assert_same("subsets", tuple(expected.subsets), tuple(actual.subsets))
+
+
+def assert_same_ensemble(expected, actual):
+    """Of two forests, or two boosted models."""
+    forests = [vars(model).get("_forest") for model in (expected, actual)]
+    groves = (
+        [forest.grove for forest in forests] if forests[0] else (expected._grove, actual._grove)
+    )
+    for name, ours, theirs in zip(Ensemble._fields, *(own.ensemble for own in groves), strict=True):
+        _assert_same(name, ours, theirs)
+    _assert_same("base", groves[0].base, groves[1].base)
+    for number in range(len(forests[0] or ())):
+        assert_same_tree(*(forest.tree(number) for forest in forests))
+    for name in ("train_score_", "validation_score_", "oob_score_"):
+        if hasattr(expected, name):
+            _assert_same(name, *(np.atleast_1d(getattr(own, name)) for own in (expected, actual)))
 
 
 def _in_order(tallies):
@@ -99,13 +116,16 @@ class Lockstep:
             gpu.mark(*self._marked)
         actual = getattr(gpu, stage)(*copy.deepcopy(arguments))
         expected = getattr(cpu, stage)(*arguments)
+        if stage == "quantize":
+            for backend in (cpu, gpu):
+                backend.reserve(1, 1)
         if stage == "tally":
             _assert_same(what, _in_order(expected), _in_order(actual))
         elif expected is not None:
             _assert_same(what, expected, actual)
         _assert_same(f"{what}, entries", cpu.entries, tuple(array.get() for array in entries))
         if stage in ("quantize", "zoom"):
-            used = np.s_[:, : cpu.rules.n_features]
+            used = np.s_[..., : cpu.rules.n_features]
             _assert_same(f"{what}, codes", cpu.codes[used], gpu.codes.get()[used])
             _assert_same(f"{what}, borders", cpu.borders, gpu.borders.get())
         if stage == "mark":

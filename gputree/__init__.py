@@ -1,7 +1,17 @@
-"""Decision trees from histograms, on NVIDIA GPUs and on any CPU."""
+"""Decision trees, forests and boosting from histograms, on NVIDIA GPUs and on any CPU."""
 
 from gputree.devices import CudaMemoryError, CudaUnavailableError
 from gputree.estimators.base import BaseDecisionTree
+from gputree.estimators.boosting import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from gputree.estimators.forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from gputree.estimators.trees import (
     RPART,
     DecisionTreeClassifier,
@@ -20,6 +30,12 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreeClassifier",
     "ExtraTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
     "export_graphviz",
     "export_text",
     "plot_tree",

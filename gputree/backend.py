@@ -17,13 +17,16 @@ class Backend(Protocol):
     is_exact: bool  # whether `grow_subtrees` takes a node of any size
 
     def start(self, entries: Entries, rules: Rules) -> None:
-        """Begin a tree. It takes over `entries`, which are arrays of its own device."""
+        """Begin a batch of trees. It takes over `entries`, which are arrays of its own device."""
 
-    def quantize(self, n_bins: int, n_slots: int) -> None:
-        """Give every value a bin code, and make room for `n_slots` histograms.
+    def quantize(self, n_bins: int) -> None:
+        """Give every value a bin code, from a sample of the entries. Only the first call counts."""
 
-        The trees of one backend all get the first one's bins.
-        """
+    def reserve(self, n_trees: int, n_slots: int) -> None:
+        """Give each tree of the batch its own codes, and make room for `n_slots` histograms."""
+
+    def batch_size(self, n_entries: int) -> int:
+        """How many trees of that size should grow together."""
 
     def zoom(self, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray) -> None:
         """Bin one feature of each node again, on that node's own values."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.engine.records import NONE, Array
+from gputree.engine.records import NONE, ROUTE, Array
 from gputree.jit import compiled
 
 LEAF = -1  # a leaf's children
@@ -20,6 +20,17 @@ class Nodes(NamedTuple):
     weights: np.ndarray
     impurities: np.ndarray
     values: np.ndarray  # [node, output, class] shares, or [node, output, 0] predictions
+
+
+def blank_nodes(count: int, n_outputs: int, width: int) -> Nodes:
+    return Nodes(
+        routes=np.empty(count, ROUTE),
+        missing_left=np.zeros(count, np.uint8),
+        sizes=np.empty(count, np.int32),
+        weights=np.empty(count),
+        impurities=np.empty(count),
+        values=np.zeros((count, n_outputs, width)),
+    )
 
 
 def parents_of(nodes: Nodes) -> np.ndarray:

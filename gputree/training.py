@@ -13,7 +13,7 @@ from gputree.cpu.presorted import PresortedBackend
 from gputree.cpu.workers import Workers, thread_count
 from gputree.devices import CudaMemoryError, cuda_problem, cuda_runtime, is_on_gpu, to_host
 from gputree.engine.records import ABSOLUTE_ERROR, Entries, Rules
-from gputree.grow import Growth, grow_tree, grower
+from gputree.grow import Growth, grow_trees, grower
 from gputree.tree import Tree
 
 # In a smaller host table, launches and copying cost more than the CPU's whole fit. This is an
@@ -28,17 +28,25 @@ WIDE_CELLS_PER_VALUE = 10
 Result = TypeVar("Result")
 
 
-class Trainer(NamedTuple):
-    """Grows trees on one table, on one device."""
+class Place(NamedTuple):
+    """One device, and a table that it can read."""
 
-    backend: Backend
     xp: ModuleType  # makes that device's arrays
     X: Any
     workers: Workers
 
-    def grow(self, entries: Entries, rules: Rules, growth: Growth) -> Tree:
+
+class Trainer(NamedTuple):
+    """Grows trees on one table, on one device."""
+
+    backend: Backend
+    xp: ModuleType
+    X: Any
+    workers: Workers
+
+    def grow(self, entries: Entries, rules: Rules, growth: Growth) -> list[Tree]:
         self.backend.start(entries, rules)
-        return grow_tree(self.backend, rules, growth, self.X, self.workers)
+        return grow_trees(self.backend, rules, growth, self.X, self.workers)
 
 
 def _is_mostly_zeros(X: Any) -> bool:
@@ -67,35 +75,45 @@ def train(
     presorted = _why_presorted(X, criterion)
     if presorted and device == "cuda":
         raise ValueError(f'{presorted} trains only on the CPU. Use device="auto" or "cpu".')
-    with Workers(thread_count(n_jobs)) as workers:
-        is_large = X.shape[0] * X.shape[1] * n_trees >= AUTO_CELLS_PER_THREAD * workers.n_threads
-        suits_gpu = (is_on_gpu(X) or is_large) and not presorted
-        if device == "cuda" or (device == "auto" and suits_gpu and not cuda_problem()):
-            try:
-                return _train_on_gpu(job, X, n_trees, workers), "cuda"
-            except CudaMemoryError:
-                if device == "cuda":
-                    raise
-        X = to_host(X)
+
+    def with_backend(place: Place) -> Result:
+        if place.xp is not np:
+            from gputree.kernels.backend import CudaBackend
+
+            return job(Trainer(CudaBackend(place.X, n_trees), *place))
         # Both backends search a small table exactly, so there the choice changes only the time.
         is_small = X.shape[0] <= grower.EXACT_TABLE_ROWS
         kind = PresortedBackend if presorted or (is_small and _is_mostly_zeros(X)) else CpuBackend
-        backend = kind(X, n_trees, workers)
-        return job(Trainer(backend, np, X, workers)), "cpu"
+        return job(Trainer(kind(place.X, n_trees, place.workers), *place))
+
+    return run_on_device(with_backend, X, n_trees, "cpu" if presorted else device, n_jobs)
 
 
-def _train_on_gpu(
-    job: Callable[[Trainer], Result], X: Any, n_trees: int, workers: Workers
-) -> Result:
-    cupy = cuda_runtime().cupy
-    from gputree.kernels.backend import CudaBackend
+def run_on_device(
+    job: Callable[[Place], Result], X: Any, load: float, device: str, n_jobs: int | None
+) -> tuple[Result, str]:
+    """`load` is the job's work, in single trees. Also returns the device that it ran on."""
+    with Workers(thread_count(n_jobs)) as workers:
+        is_large = X.shape[0] * X.shape[1] * load >= AUTO_CELLS_PER_THREAD * workers.n_threads
+        suits_gpu = is_on_gpu(X) or is_large
+        if device == "cuda" or (device == "auto" and suits_gpu and not cuda_problem()):
+            try:
+                return _run_on_gpu(job, Place(cuda_runtime().cupy, X, workers)), "cuda"
+            except CudaMemoryError:
+                if device == "cuda":
+                    raise
+                workers.stop[0][0] = 0
+        return job(Place(np, to_host(X), workers)), "cpu"
 
+
+def _run_on_gpu(job: Callable[[Place], Result], place: Place) -> Result:
     try:
-        return job(Trainer(CudaBackend(X, n_trees), cupy, X, workers))
+        return job(place)
     except MemoryError as error:  # CuPy's sorts raise the plain kind
         reason = str(error)
     # Raised out here, so that no traceback keeps the failed fit's arrays alive.
+    n_rows, n_features = place.X.shape
     raise CudaMemoryError(
-        f"A table of {X.shape[0]:,} × {X.shape[1]:,} does not fit in the GPU's free memory "
+        f"A table of {n_rows:,} × {n_features:,} does not fit in the GPU's free memory "
         f'({reason}). Free some, pass float32, or use device="cpu".'
     )

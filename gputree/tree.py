@@ -20,6 +20,19 @@ FORMAT = 2  # of the pickled state
 SMALLEST_VARIANCE = 1e-250  # below it, squares of distances vanish
 
 
+def refuse_newer(state: dict[str, Any]) -> None:
+    if state["format"] > FORMAT:
+        raise ValueError("This model was stored by a newer gputree. Upgrade to open it.")
+
+
+def look_up(routing: tuple, table: Any, on_gpu: bool, maps: tuple, n_jobs: int | None) -> Array:
+    if not on_gpu:
+        return cpu_predict.look_up(routing, table, maps, n_jobs)
+    from gputree.kernels import predict as cuda_predict
+
+    return cuda_predict.look_up(routing, table, maps)
+
+
 class Tree:
     """The arrays of `sklearn.tree._tree.Tree`, read-only because compiled code trusts them."""
 
@@ -53,8 +66,7 @@ class Tree:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > FORMAT:
-            raise ValueError("This tree was stored by a newer gputree. Upgrade to open it.")
+        refuse_newer(state)
         if state["format"] == 1:
             state = {**state, "n_classes": state["value"].shape[2:], "subsets": (), "schema": ()}
         routes = np.empty(len(state["feature"]), ROUTE)
@@ -168,11 +180,7 @@ class Tree:
     def look_up(self, table: Any, on_gpu: bool, maps: tuple, n_jobs: int | None) -> Array:
         """The leaves of an encoded table's rows, used as an index into each of `maps` in turn."""
         routing = self.nodes.routes, self.nodes.missing_left, self.subsets
-        if not on_gpu:
-            return cpu_predict.look_up(routing, table, maps, n_jobs)
-        from gputree.kernels import predict as cuda_predict
-
-        return cuda_predict.look_up(routing, table, maps)
+        return look_up(routing, table, on_gpu, maps, n_jobs)
 
     def _look_up_raw(self, X: Any, *maps: np.ndarray) -> Array:
         source = tables.accept(X)

@@ -63,7 +63,7 @@ def main(launches_path, capability, report_path):
         architecture = ptx.partition(".target ")[2].split()[0]
         report.append(
             {
-                "kernel": f"{module.rpartition('.')[2]}.{name}",
+                "kernel": f"{module.removeprefix('gputree.kernels.')}.{name}",
                 "architecture": architecture,
                 "ptx": ptx,
                 "ptxas": assemble(ptx, architecture),

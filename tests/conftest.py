@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import signal
 
 import pytest
 
@@ -64,7 +65,21 @@ def histograms_early(tune):
     tune("grow.grower", EXACT_TABLE_ROWS=40, EXACT_NODE_ROWS=40, ZOOM_RATIO=4)
 
 
+@pytest.fixture
+def teams(tune):
+    """Makes threads share the trees of even a small boosted fit."""
+    tune("cpu.boost.backend", MEMBER_CELLS=1, ALONE_CELLS=0, TASK_ROWS=50, usable_cores=lambda: 8)
+
+
 @pytest.fixture(params=["exact", "histograms"])
 def either_search(request):
     if request.param == "histograms":
         request.getfixturevalue("histograms_early")
+
+
+@pytest.fixture
+def hears_interrupts():
+    """A process that a shell starts in the background ignores them."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)

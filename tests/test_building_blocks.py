@@ -2,13 +2,15 @@ import math
 
 import numba
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gputree.cpu.backend import CpuBackend
+from gputree.cpu.network import BLOCK, sort_first
+from gputree.cpu.quantize import Encoder, find_edges
 from gputree.cpu.workers import Workers
-from gputree.engine import arithmetic
+from gputree.engine import arithmetic, draws
 from gputree.engine.pieces import cut_into_pieces
-from gputree.engine.records import NODE, Entries, Rules
+from gputree.engine.records import NODE
 
 
 def test_log_is_accurate_to_the_last_digits():
@@ -21,6 +23,37 @@ def test_log_is_accurate_to_the_last_digits():
     assert log(1.0) == 0
 
 
+def test_exp_is_accurate_to_the_last_digits_and_stays_finite():
+    exp = numba.njit(lambda value: arithmetic.exp(value))
+    values = np.random.default_rng(0).uniform(-700, 700, 1000)
+    assert_allclose([exp(v) for v in values], np.exp(values), rtol=1e-15)
+    assert exp(0.0) == 1 and 0 < exp(-math.inf) < 1e-307 and 1e307 < exp(math.inf) < math.inf
+
+
+def test_the_network_sorts_lists_of_any_length():
+    sort, random = numba.njit(lambda *given: sort_first(*given)), np.random.default_rng(0)
+    for count in (*range(1, 300), 1023, 1024, 1025, 5000):
+        items = random.integers(-(2**63), 2**63, count + BLOCK + 1) >> random.integers(64)
+        expected, beyond = np.sort(items[:count]), items[-1]
+        sort(items, count)
+        assert_array_equal(items[:count], expected)
+        assert items[-1] == beyond
+
+
+@numba.njit
+def first_pairs(count, n_seeds):
+    pairs = np.zeros((count, count))
+    for seed in range(n_seeds):
+        pairs[draws.shuffled(count, seed, 0), draws.shuffled(count, seed, 1)] += 1
+    return pairs
+
+
+@pytest.mark.parametrize("count", [3, 4, 5, 9, 28, 70])
+def test_every_pair_of_features_is_drawn_about_equally_often(count):
+    pairs = first_pairs(count, 3000 * count * (count - 1))
+    assert_allclose(pairs, 3000 * (1 - np.eye(count)), 0.12)
+
+
 def test_pieces_cover_their_nodes_once():
     nodes = np.zeros(3, NODE)
     nodes["start"], nodes["size"] = [100, 0, 50], [25, 5, 3]
@@ -31,11 +64,10 @@ def test_pieces_cover_their_nodes_once():
 
 
 def codes_of(column, n_bins):
-    entries = Entries(np.arange(len(column), dtype=np.int32), np.zeros(len(column)), np.ones(1))
-    backend = CpuBackend(column[:, None], 1, Workers(1))
-    backend.start(entries, Rules(0, 0, 1, 0, 1, 1, 1, 2, 1, 0.0, 1.0, 1.0, 0, 0, ()))
-    backend.quantize(n_bins, 1)
-    return backend.codes[:, 0]
+    X, codes, workers = column[:, None], np.empty((len(column), 1), np.uint8), Workers(1)
+    edges, _ = find_edges(X, np.arange(len(X)), np.zeros(1, np.int64), n_bins, False, workers)
+    Encoder(edges).fill(X, codes, workers)
+    return codes[:, 0]
 
 
 def test_bins_are_even_whatever_the_distribution():

@@ -49,6 +49,9 @@ def reports(tmp_path_factory):
         model.fit(X, y).predict(cupy.asarray(X[:9]))
         model, (X, y, _) = make_case("two classes", 2000, max_depth=3, device="cuda")
         model.fit(sparse.csr_array(X), y)
+        for case in ("forest", "boosting, three classes"):
+            model, (X, y, _) = make_case(case, 200, device="cuda", categorical_features=None)
+            model.fit(X, y).predict(cupy.asarray(X[:9]))
     folder = tmp_path_factory.mktemp("kernels")
     # The largest kernel would show nothing more of sparse tables than the others do.
     ours = {
@@ -84,7 +87,7 @@ def compiled(request, reports):
 
 def test_every_kernel_compiles(compiled):
     defined = {
-        f"{name.rpartition('.')[2]}.{member}"
+        f"{name.removeprefix('gputree.kernels.')}.{member}"
         for name, module in list(sys.modules.items())
         if name.startswith("gputree.kernels.")
         for member, value in vars(module).items()
@@ -112,7 +115,8 @@ def test_nothing_spills_and_shared_memory_fits_every_gpu(compiled):
 
 
 def test_histograms_use_native_atomics(compiled):
-    plain, extended = (each["ptx"] for each in compiled if each["kernel"] == "histogram._count")
-    for ptx in (plain, extended):
+    counting = [each["ptx"] for each in compiled if each["kernel"].endswith("histogram._count")]
+    assert len(counting) == 3  # plain, extended and boosted
+    for ptx in counting:
         assert "atom.shared.add.u32" in ptx
         assert ".cas." not in ptx and "atom.shared.add.u64" not in ptx

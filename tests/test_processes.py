@@ -111,14 +111,6 @@ def test_joblib_workers_share_the_cores():
     assert counts == [max(1, usable_cores() // 2)] * 2
 
 
-@pytest.fixture
-def hears_interrupts():
-    """A process that a shell starts in the background ignores them."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 @pytest.mark.usefixtures("hears_interrupts")
 @pytest.mark.parametrize(
     ("module", "name", "criterion"),

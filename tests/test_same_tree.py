@@ -19,7 +19,7 @@ def paths(monkeypatch):
     """The paths that fits have taken."""
     taken = set()
     signs = {
-        "quantize": ("quantile bins", lambda _, n_bins, _slots: n_bins < 100),
+        "quantize": ("quantile bins", lambda _, n_bins: n_bins < 100),
         "partition": ("refine", lambda _, _nodes, _pieces, cuts: (cuts["split_window"] >= 0).any()),
         "zoom": ("zoom", lambda *_: True),
         "build_histograms": ("subtraction", lambda _, _nodes, parents: (parents >= 0).any()),

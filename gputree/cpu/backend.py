@@ -1,5 +1,7 @@
 """The `Backend` that runs on CPU threads."""
 
+import copy
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from gputree.engine.records import Entries, Rules, category_counts
 from gputree.table import as_table
 
 HISTOGRAM_BYTES = 64 << 20
+BATCH_ENTRIES = 1 << 17  # more trees at once cost less Python, and more cache misses
+_BATCH_CODES = 1 << 25
 
 
 class CpuBackend(State):
@@ -22,6 +26,12 @@ class CpuBackend(State):
         self.histogram_bytes = HISTOGRAM_BYTES
         self._n_trees = n_trees
         self._first_codes: np.ndarray | None = None
+
+    def fork(self, workers: Workers) -> "CpuBackend":
+        """A backend for other threads, with the same table and bins. This one has grown no tree."""
+        forked = copy.copy(self)
+        forked.workers, forked.spare_tallies, forked.kept = workers, [], {}
+        return forked
 
     zoom = quantize.zoom
     build_histograms = histogram.build_histograms
@@ -35,17 +45,30 @@ class CpuBackend(State):
 
     def start(self, entries: Entries, rules: Rules) -> None:
         self.rules, self.n_categories = rules, category_counts(rules)
-        self.entries, self.spare = entries, Entries(*map(np.empty_like, entries))
+        self.entries = entries
+        self.spare = Entries(
+            *(self.reused(name, own.shape, own.dtype) for name, own in entries._asdict().items())
+        )
 
-    def quantize(self, n_bins: int, n_slots: int) -> None:
+    def quantize(self, n_bins: int) -> None:
         if self._first_codes is None:
             self._first_codes = quantize.quantize(self, n_bins)
-        # Zooming rewrites a tree's codes.
-        self.codes = self._first_codes.copy() if self._n_trees > 1 else self._first_codes
-        self.marks = np.empty(len(self.entries.rows), np.uint8)
+
+    def reserve(self, n_trees: int, n_slots: int) -> None:
+        assert self._first_codes is not None
+        self.codes = first = self._first_codes[None]
+        if self._n_trees > 1:  # zooming rewrites a tree's codes
+            self.codes = self.reused("codes", (n_trees, *first.shape[1:]), first.dtype)
+            self.codes[:] = first
+        self.marks = self.reused("marks", self.entries.rows.shape, np.uint8)
+        n_bins = self.borders.shape[1] - 1
         shape = histogram_shape(self.rules, n_bins)
         n_spares = histogram.spare_slots(self.workers.n_threads, histogram_size(self.rules, n_bins))
-        self.histograms = np.empty((n_slots + n_spares, *shape), np.int64)
+        self.histograms = self.reused("histograms", (n_slots + n_spares, *shape), np.int64)
+
+    def batch_size(self, n_entries: int) -> int:
+        fitting = min(BATCH_ENTRIES // n_entries, _BATCH_CODES // math.prod(self.X.shape))
+        return 1 if self.is_exact else max(1, fitting)
 
     def summarize_leaves(self, borders: np.ndarray) -> np.ndarray:
         return leaves.summarize_leaves(self.rules, self.entries, borders, self.workers)

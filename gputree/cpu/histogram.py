@@ -1,5 +1,7 @@
 """Cumulative histograms of nodes, and their siblings' by subtraction."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gputree.cpu.intrinsics import LOOKAHEAD, add_pair, prefetch
@@ -7,6 +9,7 @@ from gputree.cpu.state import State
 from gputree.cpu.workers import spans_by, spans_of
 from gputree.engine.arithmetic import at
 from gputree.engine.cuts import fill_in_weight, implies_weight
+from gputree.engine.draws import drawn_feature
 from gputree.engine.fixed_point import amounts_of, has_outputs, target_in, term_of
 from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import NONE, Array, Entries, Record, Rules
@@ -17,6 +20,13 @@ MIN_TASK_ROWS = 8192
 _TASKS_PER_THREAD = 2
 _SPARE_BYTES = 64 << 20
 _LINE_WORDS = 8
+
+
+class Picked(NamedTuple):
+    """A tile's drawn features, and one row's codes in them."""
+
+    features: Array
+    codes: Array
 
 
 def spare_slots(n_threads: int, histogram_size: int) -> int:
@@ -44,6 +54,7 @@ def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) 
     def build(span: slice, features: slice) -> None:
         # The padding keeps one bin of every feature from falling into the same cache set.
         tile = np.zeros((width, n_codes * bin_words + _LINE_WORDS), np.int64)
+        picked = Picked(np.empty(width, np.int64), np.empty(width, state.codes.dtype))
         for first in range(features.start, features.stop, width):
             _build(
                 state.rules,
@@ -55,6 +66,7 @@ def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) 
                 now[span],
                 first,
                 bin_words,
+                picked,
                 tile[: features.stop - first],
                 histograms,
             )
@@ -73,7 +85,9 @@ def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) 
 
 
 def _bin_words(rules: Rules, n_channels: int) -> int:
-    """Two unweighted classes share a word: the second class's entries << 32 | all entries."""
+    """Two counts share a word: a bootstrap's or the second class's weight << 32 | the entries."""
+    if rules.are_counts and n_channels == 3:
+        return 2
     return 1 if 0 < rules.n_classes <= 2 and not rules.weighted else n_channels
 
 
@@ -88,12 +102,17 @@ def _build(
     parent_slots: Array,
     first: int,
     bin_words: int,
+    picked: Picked,
     tile: Array,
     histograms: Array,
 ) -> None:
     """`tile[feature, bin * bin_words + word]` holds zeros before and after."""
     for index, piece in enumerate(pieces):
-        _count(rules, codes, entries, nodes[piece.node], piece, first, bin_words, tile)
+        node = nodes[piece.node]
+        for column in range(len(tile) if rules.n_drawn else 0):
+            draw = min(node.first_draw + first + column, rules.n_features - 1)
+            picked.features[column] = drawn_feature(rules, node.seed, draw)
+        _count(rules, codes[node.tree], entries, node, piece, first, bin_words, picked, tile)
         for feature in range(len(tile)):
             bins = histograms[slots[index], first + feature]
             _accumulate(rules, tile[feature], bin_words, bins)
@@ -113,15 +132,23 @@ def _count(
     piece: Record,
     first: int,
     bin_words: int,
+    picked: Picked,
     tile: Array,
 ) -> None:
     n_features, stride = tile.shape
     cells, rows, last = tile.reshape(tile.size), entries.rows, piece.stop - 1
+    first = 0 if rules.n_drawn else first
     for position in range(piece.start, piece.stop):
-        later = rows[at(min(position + LOOKAHEAD, last))] * codes.shape[1] + first
-        prefetch(codes, later)
-        prefetch(codes, later + n_features - 1)
+        later = rows[at(min(position + LOOKAHEAD, last))] * codes.shape[1]
         row = codes[at(rows[at(position)])]
+        if rules.n_drawn:
+            for column in range(n_features):
+                prefetch(codes, later + picked.features[column])
+                picked.codes[column] = row[at(picked.features[column])]
+            row = picked.codes
+        else:
+            prefetch(codes, later + first)
+            prefetch(codes, later + first + n_features - 1)
         weight, target = amounts_of(rules, node, entries, at(position))
         if has_outputs(rules):
             _count_outputs(rules, node, rows[at(position)], weight, row[first:], bin_words, tile)
@@ -129,8 +156,9 @@ def _count(
             for feature in range(n_features):
                 cells[at(feature * stride + row[at(first + feature)])] += target << 32 | 1
         elif bin_words == 2:
+            counts = weight << 32 | 1 if rules.weighted else weight
             for feature in range(n_features):
-                add_pair(cells, feature * stride + row[at(first + feature)] * 2, weight, target)
+                add_pair(cells, feature * stride + row[at(first + feature)] * 2, counts, target)
         else:
             for feature in range(n_features):
                 cell = feature * stride + row[at(first + feature)] * bin_words
@@ -165,6 +193,11 @@ def _accumulate(rules: Rules, counted: Array, bin_words: int, bins: Array) -> No
         for code in range(n_codes):
             running += counted[code]
             bins[code, 0], bins[code, 1] = running & 0xFFFFFFFF, running >> 32
+    elif bin_words < n_channels:
+        counts = running = 0
+        for code in range(n_codes):
+            counts, running = counts + counted[2 * code], running + counted[2 * code + 1]
+            bins[code, 0], bins[code, 1], bins[code, 2] = counts & 0xFFFFFFFF, counts >> 32, running
     elif not implies_weight(rules):
         for channel in range(n_channels):
             running = 0

@@ -13,7 +13,7 @@ from gputree.table import Columns, SparseRows, Table, address_of, cell_of
 LOOKAHEAD = 24  # entries between asking for a row and reading it
 
 
-def _address(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
+def cell_address(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, operands[0])
     return builder.gep(array.data, [operands[1]])
 
@@ -30,7 +30,7 @@ def prefetch(_typing: Any, array: Any, _cell: Any) -> Any:
     """Start loading `array.flat[cell]` into the cache. A cell past the end does no harm."""
 
     def emit(context: Any, builder: Any, signature: Any, operands: Any) -> None:
-        address = _address(context, builder, signature, operands)
+        address = cell_address(context, builder, signature, operands)
         _emit_prefetch(builder, builder.bitcast(address, cgutils.voidptr_t))
 
     return types.void(array, types.intp), emit
@@ -54,7 +54,7 @@ def add_pair(_typing: Any, array: Any, _cell: Any, _first: Any, _second: Any) ->
         for lane, amount in enumerate(operands[2:]):
             amounts = builder.insert_element(amounts, amount, ir.IntType(32)(lane))
         address = builder.bitcast(
-            _address(context, builder, signature, operands), pair.as_pointer()
+            cell_address(context, builder, signature, operands), pair.as_pointer()
         )
         builder.store(builder.add(builder.load(address, align=8), amounts), address, align=8)
 

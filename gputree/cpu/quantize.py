@@ -1,17 +1,18 @@
 """Values to bin codes: for the whole table at first, and again for one node's feature."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from gputree.cpu.intrinsics import LOOKAHEAD, prefetch, prefetch_value
 from gputree.cpu.state import State
-from gputree.cpu.workers import spans_by, spans_of
+from gputree.cpu.workers import Workers, spans_by, spans_of
 from gputree.engine import bins
 from gputree.engine.arithmetic import at, choose
 from gputree.engine.records import Array
 from gputree.jit import compiled, inlined
-from gputree.table import Table, take_columns, value_at
+from gputree.table import Table, as_table, take_columns, value_at
 
 TASK_CELLS = 1 << 20
 _GUIDE_CELLS = 2048
@@ -19,40 +20,62 @@ _BLOCK_ROWS = 128
 
 
 def quantize(state: State, n_bins: int) -> np.ndarray:
-    n_rows, n_features = state.X.shape
-    sample_rows = state.entries.rows[bins.sample_positions(len(state.entries.rows), n_bins)]
-    # Infinite padding lets a search run past the last edge.
-    edges = np.full((n_features, 2 * n_bins), np.inf)
-    guides = np.empty((n_features, _GUIDE_CELLS), np.uint16)
-    grids, state.borders = np.empty((n_features, 3)), np.empty((n_features, n_bins + 1))
-
-    def find_edges(span: slice) -> None:
-        sample = take_columns(state.X, sample_rows, span)
-        sample.sort()
-        own = state.n_categories[span], edges[span], guides[span], grids[span]
-        _find_edges(sample.astype(np.float64), n_bins, *own, state.borders[span])
-
-    def encode(span: slice) -> None:
-        values, found = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.int64)
-        _encode(state.table, span.start, n_bins, edges, guides, grids, values, found, codes[span])
-
-    codes: Array = np.empty((n_rows, bins.padded_width(n_features)), bins.code_dtype(n_bins))
-    workers = state.workers
-    workers.run(find_edges, bins.sample_groups(len(sample_rows), n_features, workers.n_threads))
-    workers.run(encode, spans_of(n_rows, max(_BLOCK_ROWS, TASK_CELLS // n_features)))
+    X, workers = state.X, state.workers
+    edges, state.borders = find_edges(
+        X, state.entries.rows, state.n_categories, n_bins, False, workers
+    )
+    codes: Array = np.empty((X.shape[0], bins.padded_width(X.shape[1])), bins.code_dtype(n_bins))
+    Encoder(edges).fill(X, codes, workers)
     return codes
+
+
+def find_edges(
+    X: Any, rows: np.ndarray, n_categories: np.ndarray, n_bins: int, centred: bool, workers: Workers
+) -> tuple[np.ndarray, np.ndarray]:
+    """`edges[feature]` and `borders[feature]`, from a sample of `rows`."""
+    n_features, sample_rows = X.shape[1], rows[bins.sample_positions(len(rows), n_bins)]
+    edges, borders = np.empty((n_features, n_bins - 1)), np.empty((n_features, n_bins + 1))
+
+    def find(span: slice) -> None:
+        sample = take_columns(X, sample_rows, span)
+        sample.sort()
+        own = n_categories[span], edges[span], borders[span]
+        _find_edges(sample.astype(np.float64), centred, *own)
+
+    workers.run(find, bins.sample_groups(len(sample_rows), n_features, workers.n_threads))
+    return edges, borders
+
+
+class Encoder:
+    """Turns values into codes by `edges[column]`, which belong to `features[column]` or to all."""
+
+    def __init__(self, edges: np.ndarray, features: np.ndarray | None = None) -> None:
+        count, n_edges = edges.shape
+        # Infinite padding lets a search run past the last edge.
+        padded = np.concatenate([edges, np.full((count, n_edges + 2), np.inf)], axis=1)
+        guides, grids = np.empty((count, _GUIDE_CELLS), np.uint16), np.empty((count, 3))
+        _write_guides(padded, guides, grids)
+        self._search = np.arange(count) if features is None else features, padded, guides, grids
+
+    def encode(self, table: Table, rows: slice, codes: np.ndarray, steps: tuple[int, int]) -> None:
+        """Write into flat `codes`, with these `steps` between rows and between columns."""
+        values, found = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.int64)
+        _encode(table, rows.start, rows.stop, *self._search, values, found, codes, *steps)
+
+    def fill(self, X: Any, codes: np.ndarray, workers: Workers) -> None:
+        """Encode a whole table as `codes[row, column]`."""
+        table, (n_rows, width) = as_table(X), codes.shape
+        workers.run(
+            lambda span: self.encode(table, span, codes[span].reshape(-1), (width, 1)),
+            spans_of(n_rows, max(_BLOCK_ROWS, TASK_CELLS // width)),
+        )
 
 
 @compiled
 def _find_edges(
-    samples: Array,
-    n_bins: int,
-    n_categories: Array,
-    edges: Array,
-    guides: Array,
-    grids: Array,
-    borders: Array,
+    samples: Array, centred: bool, n_categories: Array, edges: Array, borders: Array
 ) -> None:
+    n_bins = edges.shape[1] + 1
     for feature in range(len(samples)):
         sample = samples[feature, : bins.count_known(samples[feature])]
         too_small, capacity = 0, bins.ample_capacity(len(sample), n_bins)
@@ -62,11 +85,8 @@ def _find_edges(
                 capacity = middle
             else:
                 too_small = middle
-        bins.write_edges(sample, capacity, edges[feature, : n_bins - 1])
-        if n_categories[feature]:
-            bins.write_category_edges(edges[feature, : n_bins - 1])
-        bins.write_borders(sample, edges[feature, : n_bins - 1], borders[feature])
-        _write_guide(edges[feature, : n_bins - 1], guides[feature], grids[feature])
+        bins.write_edges(sample, capacity, edges[feature])
+        bins.finish_edges(sample, centred, n_categories[feature], edges[feature], borders[feature])
 
 
 @inlined
@@ -101,31 +121,41 @@ def _write_guide(edges: Array, guide: Array, grid: Array) -> None:
 
 
 @compiled
+def _write_guides(edges: Array, guides: Array, grids: Array) -> None:
+    for column in range(len(edges)):
+        _write_guide(edges[column], guides[column], grids[column])
+
+
+@compiled
 def _encode(
     table: Table,
-    first_row: int,
-    n_bins: int,
+    start: int,
+    stop: int,
+    features: Array,
     edges: Array,
     guides: Array,
     grids: Array,
     values: Array,
     found: Array,
     codes: Array,
+    row_step: int,
+    column_step: int,
 ) -> None:
     """`bins.code_of`, one search step at a time for a block of rows, so that none waits."""
-    for block in range(0, len(codes), _BLOCK_ROWS):
-        count = min(_BLOCK_ROWS, len(codes) - block)
-        for feature in range(len(edges)):
-            own_edges, guide = edges[feature], guides[feature]
-            origin, density = grids[feature, 0], grids[feature, 1]
+    missing_code = edges.shape[1] // 2
+    for block in range(start, stop, _BLOCK_ROWS):
+        count = min(_BLOCK_ROWS, stop - block)
+        for column, feature in enumerate(features):
+            own_edges, guide = edges[column], guides[column]
+            origin, density = grids[column, 0], grids[column, 1]
             for row in range(count):
-                values[row] = value_at(table, first_row + block + row, feature)
+                values[row] = value_at(table, block + row, feature)
             for row in range(count):
                 found[row] = _grid_cell(values[row], origin, density)
             for row in range(count):
                 found[row] = guide[at(found[row])]
             step = 1
-            while 2 * step <= grids[feature, 2]:
+            while 2 * step <= grids[column, 2]:
                 step *= 2
             while step > 1:
                 for row in range(count):
@@ -133,9 +163,10 @@ def _encode(
                         own_edges[at(found[row] + step - 1)] < values[row], step, 0
                     )
                 step >>= 1
+            own_codes = codes[(block - start) * row_step + column * column_step :]
             for row in range(count):
                 code = found[row] + (own_edges[at(found[row])] < values[row])
-                codes[at(block + row), feature] = choose(math.isnan(values[row]), n_bins, code)
+                own_codes[at(row * row_step)] = choose(math.isnan(values[row]), missing_code, code)
 
 
 def zoom(state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray) -> None:
@@ -145,7 +176,7 @@ def zoom(state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarr
     edges.sort()
     _pivots_to_edges(edges)
     state.workers.run(
-        lambda span: _recode(table, rows, pieces[span], features, edges, state.codes),
+        lambda span: _recode(table, rows, nodes, pieces[span], features, edges, state.codes),
         spans_by(pieces["part"]),
     )
 
@@ -167,10 +198,17 @@ def _pivots_to_edges(pivots: Array) -> None:
 
 @compiled
 def _recode(
-    table: Table, rows: Array, pieces: Array, features: Array, edges: Array, codes: Array
+    table: Table,
+    rows: Array,
+    nodes: Array,
+    pieces: Array,
+    features: Array,
+    edges: Array,
+    all_codes: Array,
 ) -> None:
     for piece in pieces:
         feature, own_edges = features[piece.node], edges[piece.node]
+        codes = all_codes[nodes[piece.node].tree]
         for position in range(piece.start, piece.stop):
             row, later = rows[at(position)], rows[at(min(position + LOOKAHEAD, piece.stop - 1))]
             prefetch_value(table, later, feature)

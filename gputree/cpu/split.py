@@ -9,7 +9,7 @@ from gputree.cpu.state import State
 from gputree.cpu.workers import spans_by, spans_of
 from gputree.engine.arithmetic import at
 from gputree.engine.choices import is_too_late, no_choice
-from gputree.engine.cuts import describe_cut, scan_bins
+from gputree.engine.cuts import describe_cut, draws_held, scan_bins
 from gputree.engine.records import CENSUS, CUT, NONE, Array, Entries, Rules
 from gputree.engine.sweep import Amounts
 from gputree.engine.windows import (
@@ -44,7 +44,8 @@ def find_cuts(state: State, nodes: np.ndarray) -> np.ndarray:
 def _find_cuts(rules: Rules, histograms: Array, borders: Array, nodes: Array, cuts: Array) -> None:
     for index, node in enumerate(nodes):
         histogram, best = histograms[node.slot], no_choice()
-        for draw in range(rules.n_features):
+        first, stop = draws_held(rules, node)
+        for draw in range(first, stop):
             if is_too_late(rules, best, draw):
                 break
             best = scan_bins(rules, node, histogram, borders, draw, 0, 1, best)
@@ -76,7 +77,7 @@ def mark(state: State, pieces: np.ndarray, cuts: np.ndarray, sides: np.ndarray) 
 @compiled
 def _mark(
     table: Table,
-    codes: Array,
+    all_codes: Array,
     missing_code: int,
     rows: Array,
     pieces: Array,
@@ -89,7 +90,7 @@ def _mark(
     for index, piece in enumerate(pieces):
         cut = cuts[piece.node]
         feature, start, stop = cut.feature, piece.start, piece.stop
-        end = start
+        codes, end = all_codes[cut.tree], start
         if cut.subset != NONE:
             for position in range(start, stop):
                 category = value_at(table, rows[at(position)], feature)
@@ -178,7 +179,7 @@ def _search(
 ) -> None:
     for window in windows:
         node, cut = nodes[window.node], cuts[window.node]
-        bins = histograms[node.slot, cut.feature]
+        bins = histograms[node.slot, cut.column]
         load_window(rules, node, entries, window, found, 0, window.size)
         for channel in range(len(left)):
             left[channel] = before_window(bins, cut, window, rules.weighted + channel)

@@ -1,9 +1,11 @@
 """Small nodes: one thread sorts a batch of them, then grows each one's subtree in cache."""
 
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.cpu.drawn import DrawnLists, make_lists, split_by_draws
 from gputree.cpu.intrinsics import LOOKAHEAD, features_per_line, prefetch_value
 from gputree.cpu.partition import copy_entries
 from gputree.cpu.state import State
@@ -12,14 +14,20 @@ from gputree.engine.arithmetic import LAST_INTEGER, at, ordered_bits
 from gputree.engine.fixed_point import count_sums
 from gputree.engine.lists import Scratch, Subtree, narrowed
 from gputree.engine.partition import copy_entry
-from gputree.engine.records import NODE, SPLIT, Array, Entries, Rules, join_records
+from gputree.engine.records import NODE, SPLIT, Array, Entries, Record, Rules, join_records
 from gputree.engine.subtree import ITEM_MASK, KEY_SHIFT, MISSING_KEY, STACK_DEPTH
 from gputree.engine.sweep import Amounts
-from gputree.jit import compiled
+from gputree.jit import compiled, dispatched
 from gputree.table import Table, value_at
 
 BATCH_CELLS = 1 << 17
+DRAWN_RATIO = 2.5  # features to draws, from which each node sorts its own draws
 _QUICK_STEPS = 1 << 25
+
+
+class SortedLists(NamedTuple):
+    items: Array  # [root, feature, entry]
+    spare: Array
 
 
 def grow_subtrees(
@@ -29,17 +37,14 @@ def grow_subtrees(
     capacities = subtree.most_splits(rules, nodes)
     counts = np.empty(len(nodes), np.int64)
     found: dict[int, np.ndarray] = {}
+    sorts_draws = rules.first_wins and rules.max_features * DRAWN_RATIO <= rules.n_features
+    n_lists = rules.max_features if sorts_draws else rules.n_features
 
     def grow(span: slice) -> None:
         roots = nodes[span]
         longest = int(roots["size"][0])
-        lists = np.empty((len(roots), rules.n_features, longest), np.int64)
-        dropped = np.empty(lists.shape, np.uint16)
-        _list_items(state.table, state.entries.rows, roots, lists, dropped)
-        lists.sort()  # NumPy's vectorized sort is several times faster than any written in Numba
-        if state.table.is_double and _extend_keys(roots, lists, dropped):
-            lists.sort()
-        weights, spare = np.empty((2, longest), np.int64)
+        lists = make_lists(longest) if sorts_draws else _presort(state, roots)
+        weights = np.empty(longest, np.int64)
         targets = np.empty(longest * rules.n_outputs, np.int64)
         total, left, class_index = np.empty((3, count_sums(rules)), np.int64)
         tally = np.empty(subtree.tally_shape(rules, state.n_categories, longest), np.int64)
@@ -62,15 +67,24 @@ def grow_subtrees(
             lists,
             work,
             Scratch(left, tally, state.workers.stop),
-            spare,
             counts[span],
         )
         found[span.start] = work.splits[:count]
 
     # A lopsided subtree takes time with the square of its rows.
-    are_long = int(nodes["size"][0]) ** 2 * rules.n_features * count_sums(rules) > _QUICK_STEPS
-    state.workers.run(grow, _batches(nodes["size"], rules.n_features), are_long)
+    are_long = int(nodes["size"][0]) ** 2 * n_lists * count_sums(rules) > _QUICK_STEPS
+    state.workers.run(grow, _batches(nodes["size"], n_lists), are_long)
     return join_records([found[start] for start in sorted(found)], SPLIT), counts
+
+
+def _presort(state: State, roots: np.ndarray) -> SortedLists:
+    lists = np.empty((len(roots), state.rules.n_features, roots["size"][0]), np.int64)
+    dropped = np.empty(lists.shape, np.uint16)
+    _list_items(state.table, state.entries.rows, roots, lists, dropped)
+    lists.sort()
+    if state.table.is_double and _extend_keys(roots, lists, dropped):
+        lists.sort()
+    return SortedLists(lists, np.empty(lists.shape[2], np.int64))
 
 
 def _batches(sizes: np.ndarray, n_features: int) -> list[slice]:
@@ -126,16 +140,39 @@ def _extend_keys(roots: Array, lists: Array, dropped: Array) -> bool:
     return changed
 
 
+@dispatched({DrawnLists: lambda lists, *_: lists})
+def _rank_lists(lists: Any, rules: Rules, entries: Entries, root: Record, job: int) -> Any:
+    """One subtree's lists, as those of root 0."""
+    for feature in range(rules.n_features):
+        subtree.rank_list(rules, entries, root, lists.items[job, feature, : root.size])
+    return SortedLists(lists.items[job:], lists.spare)
+
+
+@dispatched({DrawnLists: split_by_draws})
+def _split(
+    lists: Any, rules: Rules, table: Table, work: Subtree, scratch: Scratch, count: int
+) -> bool:
+    best = subtree.search_node(rules, table, work, lists.items[0], scratch, 0, 1)
+    return subtree.record_split(rules, table, work, lists.items[0], scratch, best, count)
+
+
+@dispatched({DrawnLists: lambda *_: None})
+def _divide_lists(lists: Any, work: Subtree) -> None:
+    node = work.stack[0]
+    for feature in range(lists.items.shape[1]):
+        ranked = lists.items[0, feature, node.start : node.start + node.size]
+        subtree.divide_list(ranked, work.goes_left, lists.spare)
+
+
 @compiled
 def _grow(
     rules: Rules,
     table: Table,
     entries: Entries,
     roots: Array,
-    all_lists: Array,
+    all_lists: Any,
     memory: Subtree,
     room: Scratch,
-    spare: Array,
     counts: Array,
 ) -> int:
     """Returns the number of splits written."""
@@ -154,24 +191,18 @@ def _grow(
             memory.uses,
             memory.splits[first:],
         )
-        lists, node = all_lists[job], work.stack[0]
-        for feature in range(rules.n_features):
-            subtree.rank_list(rules, own, root, lists[feature, : root.size])
+        lists = _rank_lists(all_lists, rules, own, root, job)
         subtree.plant_root(work, root)
         waiting, count = 1, 0
         while waiting:
             n_sums = subtree.open_node(rules, work, waiting)
             waiting -= 1
-            scratch = narrowed(room, n_sums)
-            best = subtree.search_node(rules, table, work, lists, scratch, 0, 1)
-            if not subtree.record_split(rules, table, work, lists, scratch, best, count):
+            if not _split(lists, rules, table, work, narrowed(room, n_sums), count):
                 continue
             before, waiting = waiting, subtree.push_children(rules, work, waiting, count)
             count += 1
             if waiting > before:
-                for feature in range(rules.n_features):
-                    ranked = lists[feature, node.start : node.start + node.size]
-                    subtree.divide_list(ranked, work.goes_left, spare)
+                _divide_lists(lists, work)
         for index in range(root.size):
             copy_entry(rules, own, work.order[index], entries, root.start + index)
         counts[job] = count

@@ -1,6 +1,5 @@
 """Each node's sums by category, for features with more categories than a histogram has bins."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -36,9 +35,7 @@ def tally(state: State, nodes: np.ndarray, features: np.ndarray) -> Tallies:
     capacities = np.minimum(nodes["size"][:, None], n_codes).ravel()
     spans = np.stack([starts_of(capacities), np.cumsum(capacities)], axis=1)
     shape = int(capacities.sum()), SUMS + count_sums(rules)
-    if state.tally_cells.size < math.prod(shape):  # kept, because fresh pages cost more than adding
-        state.tally_cells = np.empty(2 * math.prod(shape), np.int64)
-    rows = state.tally_cells[: math.prod(shape)].reshape(shape)
+    rows = state.reused("tallies", shape, np.int64)
 
     squares = np.empty(len(spans), np.int64)
 

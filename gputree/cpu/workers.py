@@ -1,9 +1,10 @@
 """Threads that live for one call, so that forking and calling from threads stay safe."""
 
 import functools
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from itertools import pairwise
 
 import joblib
@@ -26,9 +27,11 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 class Workers:
-    def __init__(self, n_threads: int) -> None:
-        self.n_threads = n_threads
-        self.stop = (np.zeros(1, np.int64),)  # set for good once a run is given up
+    def __init__(self, n_threads: int, outer: "Workers | None" = None) -> None:
+        """With `outer`, these are the workers of one of its long tasks, and stop when it does."""
+        self.n_threads, self._is_inner = n_threads, outer is not None
+        # Set for good once a run is given up.
+        self.stop: tuple[np.ndarray] = outer.stop if outer else (np.zeros(1, np.int64),)
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> "Workers":
@@ -45,14 +48,16 @@ class Workers:
 
         If the tasks `are_long` it only waits, and they must watch `stop`.
         """
-        queue = deque(spans)
+        queue, are_long = deque(spans), are_long and not self._is_inner
+        failures: list[BaseException] = []
 
         def drain() -> None:
             try:
-                while (span := _next(queue)) is not None:
+                while not self.stop[0][0] and (span := _next(queue)) is not None:
                     task(span)
-            finally:
-                queue.clear()  # after a failure, the other threads stop too
+            except BaseException as failure:
+                failures.append(failure)
+                self.stop[0][0] = 1
 
         helpers = []
         try:
@@ -64,11 +69,23 @@ class Workers:
             while helpers and wait(helpers, _WAIT_SECONDS).not_done:
                 pass
         except BaseException:
-            queue.clear()
             self.stop[0][0] = 1
             raise
-        for helper in helpers:
-            helper.result()
+        if self.stop[0][0]:
+            causes = (each for each in failures if not isinstance(each, CancelledError))
+            raise next(causes, CancelledError())
+
+    def start_all(self) -> None:
+        """Call this before tasks that wait for each other: a pool starts threads as it likes."""
+        if self.n_threads > 1:
+            self._pool = self._pool or ThreadPoolExecutor(self.n_threads, "gputree")
+            everyone = threading.Barrier(self.n_threads + 1)
+            try:
+                started = [self._pool.submit(everyone.wait) for _ in range(self.n_threads)]
+                everyone.wait()
+                wait(started)
+            finally:
+                everyone.abort()
 
 
 def _next(queue: deque[slice]) -> slice | None:

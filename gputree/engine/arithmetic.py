@@ -18,6 +18,10 @@ LAST_INTEGER = 2**63 - 1
 _EXPONENT_BITS = 0x7FF << 52
 _BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
 _ATANH_SERIES = tuple(1.0 / odd for odd in range(19, 0, -2))
+_EXP_SERIES = tuple(1.0 / math.factorial(power) for power in range(12, -1, -1))
+# The first part is short, so that its product with any exponent is exact.
+_LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.4286068203094173e-06
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in a float's last bits
 
 
 @intrinsic
@@ -85,6 +89,20 @@ def log(value: float) -> float:
 
 
 @inlined
+def exp(value: float) -> float:
+    """As `log`. It stays between the least and the greatest normal numbers."""
+    value = value if value < 709.0 else 709.0
+    value = value if value > -708.0 else -708.0
+    shifted = product(value, 1.0 / LN2) + _ROUNDER
+    exponent = shifted - _ROUNDER
+    rest = value - product(exponent, _LN2_HIGH) - product(exponent, _LN2_LOW)
+    series = 0.0
+    for coefficient in _EXP_SERIES:
+        series = product(series, rest) + coefficient
+    return from_bits(bits_of(series) + (bits_of(shifted) << 52))
+
+
+@inlined
 def unit_of(magnitude: float) -> float:
     """A divisor that brings `magnitude` into [1, 2): a power of two, so dividing is exact."""
     power = from_bits(bits_of(magnitude) & _EXPONENT_BITS)
@@ -98,3 +116,14 @@ def midpoint(lower: float, upper: float) -> float:
     """A threshold that is at least `lower` and less than `upper`."""
     middle = product(lower, 0.5) + product(upper, 0.5)
     return middle if lower <= middle < upper else lower
+
+
+@inlined
+def count_below(ascending: Any, value: float) -> int:
+    """Binary search, with the same number of steps for every value."""
+    first, size = 0, len(ascending)
+    while size > 1:
+        half = size >> 1
+        first += choose(ascending[at(first + half - 1)] < value, half, 0)
+        size -= half
+    return first + choose(ascending[at(first)] < value, 1, 0)

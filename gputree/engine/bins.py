@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gputree.engine.arithmetic import at, choose
+from gputree.engine.arithmetic import count_below, midpoint
 from gputree.engine.draws import stratum
 from gputree.engine.records import Array, Record
 from gputree.jit import inlined
@@ -34,17 +34,6 @@ def sample_groups(n_samples: int, n_features: int, at_least: int) -> list[slice]
     """Ranges of features whose samples are sorted together, in bounded memory."""
     width = max(1, min(_SAMPLE_CELLS_AT_ONCE // n_samples, -(-n_features // at_least)))
     return [slice(first, first + width) for first in range(0, n_features, width)]
-
-
-@inlined
-def count_below(ascending: Array, value: float) -> int:
-    """Binary search, with the same number of steps for every value."""
-    first, size = 0, len(ascending)
-    while size > 1:
-        half = size >> 1
-        first += choose(ascending[at(first + half - 1)] < value, half, 0)
-        size -= half
-    return first + choose(ascending[at(first)] < value, 1, 0)
 
 
 @inlined
@@ -117,7 +106,16 @@ def write_edges(sample: Array, capacity: int, edges: Array) -> None:
 
 
 @inlined
-def write_borders(sample: Array, edges: Array, borders: Array) -> None:
+def _centre_edges(sample: Array, edges: Array) -> None:
+    """Move each edge halfway to the next sampled value, for models whose thresholds are edges."""
+    for index in range(len(edges)):
+        below = _count_up_to(sample, edges[index])
+        if 0 < below < len(sample):
+            edges[index] = midpoint(sample[below - 1], sample[below]) + 0.0
+
+
+@inlined
+def _write_borders(sample: Array, edges: Array, borders: Array) -> None:
     """Where each bin begins, and the last one ends, within the sample's range."""
     low, high = (sample[0], sample[len(sample) - 1]) if len(sample) else (0.0, 0.0)
     borders[0], borders[len(edges) + 1] = low + 0.0, high + 0.0
@@ -126,10 +124,15 @@ def write_borders(sample: Array, edges: Array, borders: Array) -> None:
 
 
 @inlined
-def write_category_edges(edges: Array) -> None:
-    """Each category's number is its code, as far as there are bins."""
-    for index in range(len(edges)):
-        edges[index] = index
+def finish_edges(
+    sample: Array, centred: bool, n_categories: int, edges: Array, borders: Array
+) -> None:
+    if n_categories:  # each category's number is its code, as far as there are bins
+        for index in range(len(edges)):
+            edges[index] = index
+    elif centred:
+        _centre_edges(sample, edges)
+    _write_borders(sample, edges, borders)
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 from gputree.engine.arithmetic import product, unit_of
 from gputree.engine.criteria import Pair
-from gputree.engine.fixed_point import TARGET_STEPS, half_span, raw_target
+from gputree.engine.fixed_point import TARGET_STEPS, half_span, is_scaled, raw_target
 from gputree.engine.records import Record, Rules
 from gputree.jit import extension, inlined
 
@@ -13,7 +13,9 @@ _WEIGHT_TOLERANCE = 1e-9  # a weight equal to the limit passes, though its terms
 def is_heavy_enough(rules: Rules, frame: Record, left_weight: int, weight: int) -> bool:
     if rules.extras.min_weight == 0.0:
         return True
-    least = rules.extras.min_weight / unit_of(frame.heaviest) * rules.weight_scale
+    least = rules.extras.min_weight
+    if is_scaled(rules):
+        least = least / unit_of(frame.heaviest) * rules.weight_scale
     return min(left_weight, weight - left_weight) >= least * (1.0 - _WEIGHT_TOLERANCE)
 
 

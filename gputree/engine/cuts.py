@@ -4,8 +4,7 @@ Histograms are cumulative: `histogram[feature, bin]` sums the entries in bins up
 cut can be judged alone. The last bin adds the missing values, and so holds the node's totals.
 """
 
-from gputree.engine.arithmetic import at
-from gputree.engine.bins import count_below
+from gputree.engine.arithmetic import at, count_below
 from gputree.engine.choices import Allowed, Choice, better, decode, encode
 from gputree.engine.criteria import Pair, Sums, pair_in
 from gputree.engine.draws import cut_seed, drawn_feature, hashed_below, hashed_between
@@ -94,6 +93,18 @@ def _sums_at(rules: Rules, bins: Array, code: int, missing_left: int) -> Sums:
 
 
 @inlined
+def draws_held(rules: Rules, node: Record) -> tuple[int, int]:
+    """The first draw in a node's histogram, and one past the last."""
+    width = rules.n_drawn if rules.n_drawn else rules.n_features
+    return node.first_draw, min(node.first_draw + width, rules.n_features)
+
+
+@inlined
+def _column_of(rules: Rules, node: Record, draw: int, feature: int) -> int:
+    return draw - node.first_draw if rules.n_drawn else feature
+
+
+@inlined
 def scan_bins(
     rules: Rules,
     node: Record,
@@ -108,7 +119,7 @@ def scan_bins(
     feature = drawn_feature(rules, node.seed, draw)
     if has_subsets(rules, feature):
         return best
-    bins = histogram[feature]
+    bins = histogram[_column_of(rules, node, draw, feature)]
     n_bins, front = len(bins) - 1, at(rules.weighted)
     total, known = bins[n_bins, rules.weighted :], bins[n_bins - 1, rules.weighted :]
     n_missing = node.size - bins[n_bins - 1, 0]
@@ -154,11 +165,13 @@ def _settle_cut(rules: Rules, node: Record, bins: Array, best: Choice, cut: Reco
 def describe_cut(rules: Rules, node: Record, histogram: Array, best: Choice, cut: Record) -> None:
     cut.feature = cut.split_window = cut.subset = NONE
     cut.score, cut.gap, cut.code = best
+    cut.tree = node.tree
     if best.code == NONE:
         return
     draw, missing_left, code = decode(best)
     cut.feature = drawn_feature(rules, node.seed, draw)
-    bins = histogram[cut.feature]
+    cut.column = _column_of(rules, node, draw, cut.feature)
+    bins = histogram[cut.column]
     below, n_known = bins[code, 0], bins[len(bins) - 2, 0]
     cut.gain = raw_gain(rules, node, bins.shape[1] - rules.weighted, best.score)
     _settle_cut(rules, node, bins, best, cut)

@@ -1,11 +1,12 @@
 """Random draws, as hashes of what is being drawn, so that no schedule can change them."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from gputree.engine.arithmetic import product
-from gputree.engine.records import Rules
+from gputree.engine.arithmetic import choose, count_below, product, wide
+from gputree.engine.records import Array, Rules
 from gputree.jit import inlined
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -38,9 +39,15 @@ def stratum(size: int, n_strata: int, index: Any) -> tuple[Any, Any, Any]:
 
 
 @inlined
+def hashed_share(seed: Any, number: Any) -> float:
+    """A draw from [0, 1)."""
+    return product(float(np.int64(hashed(seed, number) >> np.uint64(11))), 2.0**-53)
+
+
+@inlined
 def hashed_between(seed: Any, number: Any, low: float, high: float) -> float:
     """A draw from [low, high), or `low` if that is empty or infinite."""
-    share = product(float(np.int64(hashed(seed, number) >> np.uint64(11))), 2.0**-53)
+    share = hashed_share(seed, number)
     drawn = product(low, 1.0 - share) + product(high, share)
     return drawn if low <= drawn < high else low
 
@@ -52,39 +59,78 @@ def cut_seed(seed: Any, feature: int) -> Any:
 
 
 @inlined
-def _permuted(rules: Rules, seed: Any, number: int, is_inverse: bool) -> int:
-    half = 1
-    while 1 << 2 * half < rules.n_features:
-        half += 1
-    mask = (1 << half) - 1
-    # A Feistel network permutes range(4 ** half); following its cycle stays among the features.
+def _permuted(count: int, key: Any, number: int, is_inverse: bool) -> int:
+    bits = 2
+    while 1 << bits < count:
+        bits += 1
+    low_bits = bits >> 1
+    # A Feistel network permutes range(2 ** bits); following its cycle stays below `count`.
     while True:
-        left, right = number >> half, number & mask
+        high, low = number >> low_bits, number & (1 << low_bits) - 1
         for step in range(_FEISTEL_ROUNDS):
-            if is_inverse:
-                turn = 2 + _FEISTEL_ROUNDS - step
-                left, right = right ^ hashed_below(seed, turn << 32 | left, mask + 1), left
+            turn = _FEISTEL_ROUNDS - 1 - step if is_inverse else step
+            if turn & 1:
+                high ^= _scrambled(key, turn, low, bits - low_bits)
             else:
-                left, right = right, left ^ hashed_below(seed, 3 + step << 32 | right, mask + 1)
-        number = left << half | right
-        if number < rules.n_features:
+                low ^= _scrambled(key, turn, high, low_bits)
+        number = high << low_bits | low
+        if number < count:
             return number
 
 
 @inlined
+def _scrambled(key: Any, turn: int, half: int, bits: int) -> int:
+    """A shorter hash than `hashed`, since each round waits for the last."""
+    state = (key + np.uint64(turn << 32 | half)) * _GOLDEN
+    return wide((state ^ (state >> np.uint64(32))) * _SCRAMBLE >> np.uint64(64 - bits))
+
+
+@inlined
+def _wrapped(number: int, count: int) -> int:
+    return choose(number >= count, number - count, number)
+
+
+@inlined
+def shuffled(count: int, seed: Any, draw: int) -> int:
+    """Number `draw` of a keyed permutation of range(count), which needs no state."""
+    # The rotation makes every number exactly as likely in every turn.
+    rotation = hashed_below(seed, 2, count)
+    return _wrapped(_permuted(count, hashed(seed, 2), draw, False) + rotation, count)
+
+
+@inlined
+def _mirrored(count: int, seed: Any, number: int) -> int:
+    """Where all features are drawn, the order only settles ties. A coin for each pair will do."""
+    return choose(hashed(seed, 2) & np.uint64(1) != 0, count - 1 - number, number)
+
+
+@inlined
 def drawn_feature(rules: Rules, seed: Any, draw: int) -> int:
-    """The feature that a node examines in turn `draw`: a keyed permutation, with no state."""
-    if rules.max_features >= rules.n_features:
+    """The feature that a node examines in turn `draw`."""
+    count = rules.n_features
+    if not rules.is_shuffled:
         return draw
-    # The rotation makes every feature exactly as likely in every turn.
-    rotation = hashed_below(seed, 2, rules.n_features)
-    return (_permuted(rules, seed, draw, False) + rotation) % rules.n_features
+    if rules.max_features < count:
+        return shuffled(count, seed, draw)
+    return _wrapped(_mirrored(count, seed, draw) + hashed_below(seed, 2, count), count)
 
 
 @inlined
 def draw_of(rules: Rules, seed: Any, feature: int) -> int:
     """The inverse of `drawn_feature`."""
-    if rules.max_features >= rules.n_features:
+    count = rules.n_features
+    if not rules.is_shuffled:
         return feature
-    rotation = hashed_below(seed, 2, rules.n_features)
-    return _permuted(rules, seed, (feature - rotation) % rules.n_features, True)
+    unrotated = _wrapped(feature + count - hashed_below(seed, 2, count), count)
+    if rules.max_features < count:
+        return _permuted(count, hashed(seed, 2), unrotated, True)
+    return _mirrored(count, seed, unrotated)
+
+
+@inlined
+def drawn_row(cumulative: Array, n_rows: int, seed: Any, draw: int) -> int:
+    """A bootstrap's draw. With a `cumulative` weight for each row, it is in proportion to them."""
+    share = hashed_share(seed, draw)
+    if len(cumulative) == 1:
+        return int(share * n_rows)
+    return count_below(cumulative, math.floor(share * cumulative[n_rows - 1]) + 0.5)

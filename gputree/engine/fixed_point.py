@@ -9,6 +9,8 @@ number of entries in front of it when the fit is weighted.
 import math
 import sys
 
+import numpy as np
+
 from gputree.engine.arithmetic import LN2, product, unit_of
 from gputree.engine.criteria import measures_information
 from gputree.engine.records import GINI, POISSON, SQUARED_ERROR, Entries, Record, Rules
@@ -23,6 +25,11 @@ def weight_scale(n_entries: int) -> float:
     return 2.0 ** (61 - n_entries.bit_length())
 
 
+def whole_weights(weights: np.ndarray) -> np.ndarray:
+    """In proportion, as floats whose sums are exact and can still hold a half."""
+    return np.ceil(np.ldexp(weights, 52 - len(weights).bit_length() - np.frexp(weights.max())[1]))
+
+
 def target_unit(low: float, high: float) -> float:
     """Gains in this unit neither overflow nor vanish, whatever the targets' own scale."""
     return math.ldexp(1.0, math.frexp(high / 2 - low / 2)[1] - 1)
@@ -33,8 +40,8 @@ def count_sums(rules: Rules) -> int:
 
 
 def histogram_shape(rules: Rules, n_bins: int) -> tuple[int, int, int]:
-    """Features, bins with one more for missing values, and int64 channels."""
-    return rules.n_features, n_bins + 1, rules.weighted + count_sums(rules)
+    """Features or draws, bins with one more for missing values, and int64 channels."""
+    return rules.n_drawn or rules.n_features, n_bins + 1, rules.weighted + count_sums(rules)
 
 
 def histogram_size(rules: Rules, n_bins: int) -> int:
@@ -46,6 +53,12 @@ def histogram_size(rules: Rules, n_bins: int) -> int:
 def has_outputs(rules: Rules) -> bool:
     """Whether there are several."""
     return rules.n_outputs > 1
+
+
+@inlined
+def is_scaled(rules: Rules) -> bool:
+    """Whether integer weights are in a frame's own unit, rather than whole rows."""
+    return rules.weighted > rules.are_counts
 
 
 @inlined
@@ -61,7 +74,7 @@ def half_span(frame: Record) -> float:
 @inlined
 def full_span(rules: Rules) -> float:
     """The integer target, per unit of integer weight, at the top of a frame."""
-    return 1.0 if rules.weighted or rules.n_classes else TARGET_STEPS
+    return 1.0 if is_scaled(rules) or rules.n_classes else TARGET_STEPS
 
 
 @inlined
@@ -95,8 +108,8 @@ def _share_of(frame: Record, origin: float, target: float) -> float:
 @inlined
 def _target_amount(rules: Rules, share: float, weight: int) -> int:
     amount = int(product(share, TARGET_STEPS) + 0.5)
-    if rules.weighted:  # rounding before weighting makes a weight of 3 equal three rows
-        amount = int(amount / TARGET_STEPS * weight)
+    # Rounding before weighting makes a weight of 3 equal three rows.
+    amount = int(amount / TARGET_STEPS * weight) if is_scaled(rules) else amount * weight
     return _kept_positive(rules, share, amount)
 
 
@@ -104,7 +117,9 @@ def _target_amount(rules: Rules, share: float, weight: int) -> int:
 def amounts_of(rules: Rules, frame: Record, entries: Entries, position: int) -> tuple[int, int]:
     """An entry's integer weight, and its integer target or, among many classes, its class."""
     weight = 1
-    if rules.weighted:  # never zero, so that every side of a cut has weight
+    if rules.are_counts:
+        weight = int(entries.weights[position])
+    elif rules.weighted:  # never zero, so that every side of a cut has weight
         relative = entries.weights[position] / unit_of(frame.heaviest)
         weight = max(1, int(relative * rules.weight_scale))
     if has_outputs(rules):
@@ -139,7 +154,7 @@ def raw_gain(rules: Rules, frame: Record, n_sums: int, gain: float) -> float:
 
     Targets count in `target_unit`s.
     """
-    if rules.weighted:
+    if is_scaled(rules):
         gain = gain / rules.weight_scale * unit_of(frame.heaviest)
     if measures_information(rules):
         return gain / LN2

@@ -33,8 +33,11 @@ class Rules(NamedTuple):
     n_classes: int  # of all outputs together; 0 for regression
     n_outputs: int
     weighted: int  # 0 or 1
+    are_counts: int  # 1 if the weights count a bootstrap's draws, and so need no scaling
     n_features: int
     max_features: int
+    is_shuffled: int  # 1 if each node examines the features in an order of its own
+    n_drawn: int  # if not 0, a histogram holds only so many draws, and none is got by subtraction
     max_depth: int
     min_split: int
     min_leaf: int
@@ -42,7 +45,7 @@ class Rules(NamedTuple):
     target_unit: float  # a power of two near the range of all targets; 1 for classes
     weight_scale: float  # a power of two: see fixed_point.weight_scale
     is_random: int  # 1 to try one random cut per feature
-    first_wins: int  # 1 to give a tie to the first feature
+    first_wins: int  # 1 to give a tie to the first draw
     extras: Any  # `Extras`, or () in a plain fit
 
 
@@ -89,6 +92,7 @@ EXTENT = record(**_EXTENT_FIELDS)
 # An open node. Its extent is its *frame*: the one that scales its sums to integers. That may be
 # an ancestor's, since histograms subtract only within one frame.
 NODE = record(
+    tree="i8",  # its number among the trees that grow together
     start="i8",
     size="i8",
     depth="i8",
@@ -96,6 +100,7 @@ NODE = record(
     parent="i8",  # the split that made it
     branch="i8",  # 0 for left, 1 for right
     slot="i8",  # where its histogram lies
+    first_draw="i8",  # that its histogram holds, under `Rules.n_drawn`
     legal_only="i8",  # 1 once a cut that straddles `min_leaf` has come to nothing
     zoomed="i8",  # a bit for each feature, modulo 64, that no longer has the root's bins
     priority="f8",  # the smallest gain on the path to it
@@ -111,7 +116,9 @@ PIECE = record(node="i8", start="i8", stop="i8", part="i8")
 
 # A node's best cut between bins. Its two *windows* are the occupied bins beside the cut.
 CUT = record(
+    tree="i8",
     feature="i8",
+    column="i8",  # of the node's histogram
     score="f8",  # these three are its `Choice`
     gap="i8",
     code="i8",
@@ -152,5 +159,6 @@ SPLIT = record(
 # The columns of a *tally*, with a row for each category in a node. A row of sums starts at SUMS.
 CATEGORY, KEY, ORDER, COUNT, SUMS = range(5)
 
-# A node of a finished tree, as prediction reads it. The left child is the next node.
+# A node of a finished tree, as prediction reads it. The left child is the next node. A leaf has a
+# negative feature; `routing.Ensemble` says what its other fields can hold.
 ROUTE = record(threshold="f8", feature="i4", right="i4")

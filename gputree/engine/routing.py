@@ -1,11 +1,10 @@
-"""One step of a row's way down a finished tree."""
+"""A row's way down finished trees, and what their leaves add up to."""
 
 import math
 from typing import Any, NamedTuple
 
-from gputree.engine.arithmetic import at, choose
-from gputree.engine.bins import count_below
-from gputree.engine.records import Array
+from gputree.engine.arithmetic import at, choose, count_below
+from gputree.engine.records import Array, Record
 from gputree.jit import adjustment, inlined
 from gputree.table import Table, value_at
 
@@ -15,6 +14,41 @@ class Subsets(NamedTuple):
 
     starts: Array  # [node], and one more
     categories: Array
+
+
+class Ensemble(NamedTuple):
+    """Trees laid end to end. Each one's nodes are numbered from its own root.
+
+    A leaf adds its `threshold` to channel `right` of a row's sums. If `right` is negative, it adds
+    `shares[~right]` to all the channels.
+    """
+
+    routes: Array
+    missing_left: Array
+    subsets: Any  # `Subsets`, or () if no tree has one
+    roots: Array  # [tree], and one more
+    shares: Array  # the last row is never used: no kernel takes an empty array
+
+
+@adjustment
+def _subsets_from(subsets: Subsets, root: int, _none: Any) -> Any:
+    return Subsets(subsets.starts[root:], subsets.categories)
+
+
+@inlined
+def routing_of(ensemble: Ensemble, tree: int) -> tuple[Array, Array, Any]:
+    root = ensemble.roots[tree]
+    subsets = _subsets_from(ensemble.subsets, root, ())
+    return ensemble.routes[root:], ensemble.missing_left[root:], subsets
+
+
+@inlined
+def add_leaf(ensemble: Ensemble, leaf: Record, sums: Array, row: int) -> None:
+    if leaf.right >= 0:
+        sums[at(row), at(leaf.right)] += leaf.threshold
+    else:
+        for channel in range(sums.shape[1]):
+            sums[at(row), channel] += ensemble.shares[at(~leaf.right), channel]
 
 
 @inlined
@@ -42,3 +76,11 @@ def child_for(
     goes_left = missing_left[at(node)] != 0 if math.isnan(value) else value <= route.threshold
     goes_left = _by_subset(subsets, node, value, missing_left[at(node)] != 0, goes_left)
     return choose(goes_left, node + 1, route.right)
+
+
+@inlined
+def leaf_for(table: Table, row: int, routes: Array, missing_left: Array, subsets: Any) -> int:
+    node = 0
+    while is_split(routes, node):
+        node = child_for(table, row, routes, missing_left, subsets, node)
+    return node

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from gputree.engine.arithmetic import at, ordered_bits, product
 from gputree.engine.criteria import Sums, imbalance, pair_in, squared_gain
 from gputree.engine.draws import cut_seed, hashed_below
-from gputree.engine.fixed_point import TARGET_STEPS
+from gputree.engine.fixed_point import TARGET_STEPS, is_scaled
 from gputree.engine.records import (
     CATEGORY,
     COUNT,
@@ -60,7 +60,7 @@ def tally_code(category: float) -> int:
 @inlined
 def square_scale(rules: Rules) -> float:
     """Makes integers of squared targets, whose sum does not overflow. Classes need no squares."""
-    scale = 1.0 if rules.weighted else rules.weight_scale / (TARGET_STEPS * TARGET_STEPS)
+    scale = 1.0 if is_scaled(rules) else rules.weight_scale / (TARGET_STEPS * TARGET_STEPS)
     return 0.0 if rules.n_classes else scale / rules.n_outputs
 
 

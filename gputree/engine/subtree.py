@@ -124,8 +124,8 @@ def plant_root(work: Subtree, root: Record) -> None:
 
 
 @inlined
-def _count_uses(work: Subtree, sign: int) -> None:
-    ancestor = work.stack[0].parent
+def _count_uses(rules: Rules, work: Subtree, sign: int) -> None:
+    ancestor = NONE if rules.first_wins else work.stack[0].parent
     while ancestor != NONE:
         work.uses[at(work.splits[at(ancestor)].feature)] += sign
         ancestor = work.splits[at(ancestor)].parent
@@ -145,9 +145,9 @@ def _sum_squares(rules: Rules, work: Subtree, members: Array) -> None:
 def open_node(rules: Rules, work: Subtree, waiting: int) -> int:
     """Open the last waiting node, in its own frame. Returns the length of its row of sums."""
     node = work.stack[0]
-    _count_uses(work, -1)
+    _count_uses(rules, work, -1)
     copy_node(work.stack[waiting], node)
-    _count_uses(work, 1)
+    _count_uses(rules, work, 1)
     members, amounts = work.order[node.start : node.start + node.size], work.amounts
     for index in members:
         store_amounts(rules, node, work.entries, index, amounts, index)
@@ -227,6 +227,22 @@ def order_children(rules: Rules, work: Subtree, ranked: Array, split: Record) ->
 
 
 @inlined
+def record_choice(
+    rules: Rules,
+    table: Table,
+    work: Subtree,
+    ranked: Array,
+    scratch: Scratch,
+    best: Choice,
+    split: Record,
+) -> bool:
+    """Finish a split whose feature has the list `ranked`. Returns whether it is worth making."""
+    apply_choice(rules, table, work, ranked, scratch, best, split)
+    order_children(rules, work, ranked, split)
+    return split.gain >= rules.min_gain
+
+
+@inlined
 def record_split(
     rules: Rules,
     table: Table,
@@ -242,9 +258,7 @@ def record_split(
     node, split = work.stack[0], work.splits[count]
     split.feature = drawn_feature(rules, node.seed, decode(best)[0])
     ranked = lists[split.feature, node.start : node.start + node.size]
-    apply_choice(rules, table, work, ranked, scratch, best, split)
-    order_children(rules, work, ranked, split)
-    return split.gain >= rules.min_gain
+    return record_choice(rules, table, work, ranked, scratch, best, split)
 
 
 @inlined

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from gputree.engine.arithmetic import at, product, wide
 from gputree.engine.choices import Choice, better, tie_strength
 from gputree.engine.criteria import Pair, Sums, concentration, purity
-from gputree.engine.fixed_point import amounts_of, has_outputs, target_in, term_of
+from gputree.engine.fixed_point import amounts_of, has_outputs, is_scaled, target_in, term_of
 from gputree.engine.records import GINI, Array, Entries, Record, Rules
 from gputree.engine.scores import (
     clears,
@@ -182,18 +182,26 @@ def _advance(
 
 @inlined
 def _advance_counts(
-    ranked: Array, stop: int, classes: Array, sums: Sums, least: float, progress: _Progress
+    rules: Rules,
+    ranked: Array,
+    stop: int,
+    amounts: Amounts,
+    sums: Sums,
+    least: float,
+    progress: _Progress,
 ) -> _Progress:
-    """`_advance` for Gini without weights, where the steps are integers and need no division."""
+    """`_advance` for Gini on whole rows, where the steps are integers and need no division."""
     left, total, position = sums.left, sums.total, progress.position + 1
     on_left, on_right = int(progress.on_left), int(progress.on_right)
     n_left, n_right = float(left[0]), float(total[0] - left[0])
     while position < stop:
-        channel = at(1 + classes[ranked[at(position)] & INDEX_MASK])
-        left[channel] = count = left[channel] + 1
-        on_left += 2 * count - 1
-        on_right -= 2 * (total[channel] - count) + 1
-        n_left, n_right = n_left + 1.0, n_right - 1.0
+        index = ranked[at(position)] & INDEX_MASK
+        channel = at(1 + amounts.targets[index])
+        moved = amounts.weights[index] if rules.weighted else 1
+        left[channel] = count = left[channel] + moved
+        on_left += moved * (2 * count - moved)
+        on_right -= moved * (2 * (total[channel] - count) + moved)
+        n_left, n_right = n_left + float(moved), n_right - float(moved)
         purities = product(float(on_left), n_right) + product(float(on_right), n_left)
         if purities >= least * n_left * n_right:
             break
@@ -223,14 +231,14 @@ def _sweep_classes(
         on_both += concentration(rules, total[channel])
     node_purity = purity(rules, on_both, total[0])
     # The weightless item that stands for a sparse list's zeros can only start a span.
-    are_counts = rules.criterion == GINI and not rules.weighted and span.start < span.stop
-    are_counts = are_counts and amounts.weights[ranked[at(span.start)] & INDEX_MASK] == 1
+    are_counts = rules.criterion == GINI and not is_scaled(rules) and span.start < span.stop
+    are_counts = are_counts and amounts.weights[ranked[at(span.start)] & INDEX_MASK] > 0
     progress = _Progress(span.start - 1, on_left, on_right)
     while True:
         needed = gain_needed(rules, node, total[0], 0, best.score)
         if are_counts:
             least = product(node_purity + needed, 1.0 - _COUNTS_MARGIN)
-            progress = _advance_counts(ranked, span.stop, amounts.targets, sums, least, progress)
+            progress = _advance_counts(rules, ranked, span.stop, amounts, sums, least, progress)
         else:
             floor = node_purity, needed
             progress = _advance(rules, ranked, span.stop, amounts, sums, floor, progress)

@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gputree.engine.arithmetic import at, choose, midpoint, wide
-from gputree.engine.bins import count_below
+from gputree.engine.arithmetic import at, choose, count_below, midpoint, wide
 from gputree.engine.choices import Choice, decode, no_choice
 from gputree.engine.criteria import Pair, Sums
 from gputree.engine.fixed_point import raw_gain

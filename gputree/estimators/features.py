@@ -45,7 +45,10 @@ def categorical_mask(setting: Any, names: list[Any] | None, n_features: int) -> 
     return mask
 
 
-def _directions(setting: Any, n_features: int, targets: Targets) -> np.ndarray:
+def directions_of(setting: Any, schema: Schema, n_features: int, targets: Targets) -> np.ndarray:
+    """`monotonic_cst` as an array."""
+    if setting is None:
+        return np.zeros(n_features, np.int64)
     if targets.n_outputs > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     directions = np.asarray(setting)
@@ -63,7 +66,20 @@ def _directions(setting: Any, n_features: int, targets: Targets) -> np.ndarray:
         raise ValueError(
             "Monotonicity constraints are not supported with multiclass classification."
         )
-    return directions
+    for feature, coding in enumerate(schema):
+        if directions[feature] and coding.categories is not None and coding.dtype != bool:
+            raise ValueError(
+                f"Categorical features cannot have monotonic constraints: see feature {feature}."
+            )
+    return directions.astype(np.int64)
+
+
+def subset_sizes(schema: Schema, n_features: int) -> np.ndarray:
+    """Each feature's categories, or 0 if thresholds cut it. They make every subset of two."""
+    counts = [0 if coding.categories is None else len(coding.categories) for coding in schema]
+    return np.array(
+        [count if count > 2 else 0 for count in counts] or np.zeros(n_features), np.int64
+    )
 
 
 def describe_features(
@@ -78,17 +94,10 @@ def describe_features(
         # Chance counts for more when a few rows hold most of the weight.
         n_entries, unevenness = len(weights), np.mean(weights**2) / np.mean(weights) ** 2
     if model.monotonic_cst is not None:
-        features["direction"] = _directions(model.monotonic_cst, n_features, targets)
-    for feature, coding in enumerate(schema):
-        if coding.categories is None:
-            continue
-        if features["direction"][feature] and coding.dtype != bool:
-            raise ValueError(
-                f"Categorical features cannot have monotonic constraints: see feature {feature}."
-            )
-        count = len(coding.categories)
-        if count > 2:  # a threshold makes every subset of two categories and missing values
-            features["n_categories"][feature] = count
-            if count > min(FREE_CATEGORIES, n_entries / 2):
-                features["price"][feature] = model.category_penalty * unevenness
+        features["direction"] = directions_of(model.monotonic_cst, schema, n_features, targets)
+    if schema:
+        counts = features["n_categories"] = subset_sizes(schema, n_features)
+        features["price"][counts > min(FREE_CATEGORIES, n_entries / 2)] = (
+            model.category_penalty * unevenness
+        )
     return features

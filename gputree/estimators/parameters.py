@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Iterable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 MIN_BINS, MAX_BINS = 4, 4095
+
+Checks: TypeAlias = dict[str, tuple[str, Callable[[Any], bool]]]  # what is allowed, and its test
 
 
 def _is_int(value: Any, least: float, most: float = math.inf) -> bool:
@@ -16,8 +18,12 @@ def _is_int(value: Any, least: float, most: float = math.inf) -> bool:
     )
 
 
+def _is_float(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, Integral) and math.isfinite(value)
+
+
 def _is_share(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, Integral) and 0 < float(value) <= 1
+    return _is_float(value) and 0 < float(value) <= 1
 
 
 def _is_among(value: Any, *words: str) -> bool:
@@ -36,7 +42,7 @@ def _one_of(*words: str) -> tuple[str, Callable[[Any], bool]]:
     return " or ".join(map(repr, words)), lambda value: _is_among(value, *words)
 
 
-_ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
+_ALLOWED: Checks = {
     "splitter": _one_of("best", "random"),
     "max_depth": ("None or an int of at least 1", lambda v: v is None or _is_int(v, 1)),
     "min_samples_split": (
@@ -90,9 +96,79 @@ _ALLOWED: dict[str, tuple[str, Callable[[Any], bool]]] = {
 }
 
 
-def check_parameters(model: Any) -> None:
-    values = vars(model)
-    for name, (allowed, is_allowed) in {"criterion": _one_of(*model._criteria), **_ALLOWED}.items():
+_FLAG = "True or False", lambda v: isinstance(v, bool | np.bool_)
+_COUNT = "an int of at least 1", lambda v: _is_int(v, 1)
+_ENSEMBLES: Checks = {
+    "verbose": ("a bool or an int of at least -1", lambda v: _FLAG[1](v) or _is_int(v, -1)),
+    "warm_start": _FLAG,
+}
+
+FORESTS: Checks = {
+    **_ENSEMBLES,
+    "n_estimators": _COUNT,
+    "bootstrap": _FLAG,
+    "oob_score": ("True, False or a callable", lambda v: _FLAG[1](v) or callable(v)),
+    "max_samples": (
+        "None, an int of at least 1 or a positive float",
+        lambda v: v is None or _is_int(v, 1) or (_is_float(v) and v > 0),
+    ),
+    "class_weight": (
+        "None, 'balanced', 'balanced_subsample', a dict or a list of dicts",
+        lambda v: _ALLOWED["class_weight"][1](v) or _is_among(v, "balanced_subsample"),
+    ),
+    "ccp_alpha": ("a number of at least 0", _is_number),
+}
+
+BOOSTING: Checks = {
+    **_ENSEMBLES,
+    "learning_rate": ("a positive number", lambda v: _is_number(v) and v > 0),
+    "max_iter": _COUNT,
+    "min_samples_leaf": _COUNT,
+    "l2_regularization": ("a number of at least 0", _is_number),
+    "max_features": ("a float in (0, 1]", _is_share),
+    "subsample": ("a number in (0, 1]", lambda v: _is_number(v, 1) and v > 0),
+    "max_bins": ("an int from 2 to 255", lambda v: _is_int(v, 2, 255)),
+    "quantile": (
+        "None or a number in (0, 1)",
+        lambda v: v is None or (_is_share(v) and v < 1),
+    ),
+    "monotonic_cst": (
+        "None, an array-like or a dict",
+        lambda v: v is None or _is_list(v) or isinstance(v, dict),
+    ),
+    "interaction_cst": (
+        "None, 'pairwise', 'no_interactions' or a list of groups of features",
+        lambda v: (
+            v is None or _is_among(v, "pairwise", "no_interactions") or isinstance(v, list | tuple)
+        ),
+    ),
+    "early_stopping": ("'auto', True or False", lambda v: _FLAG[1](v) or _is_among(v, "auto")),
+    "scoring": (
+        "'loss', the name of a scorer, a callable or None",
+        lambda v: v is None or isinstance(v, str) or callable(v),
+    ),
+    "validation_fraction": (
+        "None, an int of at least 1 or a float in (0, 1)",
+        lambda v: v is None or _ALLOWED["min_samples_leaf"][1](v),
+    ),
+    "n_iter_no_change": _COUNT,
+    "tol": ("a number of at least 0", _is_number),
+    "class_weight": (
+        "None, 'balanced' or a dict",
+        lambda v: v is None or _is_among(v, "balanced") or isinstance(v, dict),
+    ),
+}
+
+
+def check_parameters(model: Any, own: Checks) -> None:
+    """`own` are the checks in which the model differs from a tree."""
+    values, names = vars(model), _one_of(*model._criteria)
+    for name, (allowed, is_allowed) in {
+        "criterion": names,
+        "loss": names,
+        **_ALLOWED,
+        **own,
+    }.items():
         if name in values and not is_allowed(values[name]):
             raise ValueError(
                 f"The {name!r} parameter of {type(model).__name__} must be {allowed}. "

@@ -3,7 +3,7 @@
 import math
 import sys
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -21,19 +21,37 @@ from gputree.tree import Tree
 
 MAX_SUMS = 2**16  # classes of all outputs together, or targets
 MAX_TALLY_CELLS = 2**28  # all features' categories, times that number
+DRAWN_RATIO = 3  # features to draws, from which histograms hold only the draws; it changes no tree
 _GAIN_TOLERANCE = 1e-6  # a gain equal to the limit passes, though its targets were rounded
+
+Extent: TypeAlias = tuple[float, float, float, int]  # see `records.EXTENT`
+
+
+class Load(NamedTuple):
+    """What the rules must know of a tree's rows, or of any tree's in a forest."""
+
+    n_rows: int  # with those that have no weight
+    n_entries: int  # at most; in a bootstrap, also no fewer than its draws
+    weight: float
+    extent: Extent
+    are_counts: bool
 
 
 class Problem:
-    def __init__(self, model: Any, X: Any, schema: Schema, targets: Targets) -> None:
+    def __init__(
+        self, model: Any, X: Any, schema: Schema, targets: Targets, bootstraps: bool = False
+    ) -> None:
+        """`model` is a tree estimator, or the pattern for a forest's trees."""
         self.model, self.X, self.targets = model, X, targets
         self.criterion: int = model._criteria[model.criterion]
         n_features = X.shape[1]
         self._n_classes = targets.n_classes
         self._max_features = min(n_features, features_per_node(model.max_features, n_features))
+        self._is_weighted = bootstraps or targets.weights is not None
         self._seed = 0
         if self._max_features < n_features or model.splitter == "random":
             self._seed = int(check_random_state(model.random_state).randint(2**63, dtype=np.int64))
+        self._max_leaves = model.max_leaf_nodes and min(int(model.max_leaf_nodes), MAX_ROWS)
         features = describe_features(model, schema, X.shape, targets)
         self._check_limits(int(features["n_categories"].sum()) if schema else 0)
         self._extras = self._extras_for(features)
@@ -55,7 +73,7 @@ class Problem:
             self.criterion not in PLAIN_CRITERIA
             or targets.n_outputs > 1
             or model.splitter == "random"
-            or (model.min_weight_fraction_leaf and targets.weights is not None)
+            or (model.min_weight_fraction_leaf and self._is_weighted)
             or features.view(np.int64).any()
         ):
             return ()
@@ -68,14 +86,22 @@ class Problem:
 
     def grow(self, trainer: Trainer, rows: np.ndarray | None = None) -> Tree:
         """A whole tree, on all rows or on some that have weight."""
-        model, entries = self.model, make_entries(self.targets, rows, trainer.xp)
-        extent = self._extent(entries)
-        max_leaves = model.max_leaf_nodes and min(int(model.max_leaf_nodes), MAX_ROWS)
-        growth = Growth(len(entries.rows), extent, self._seed, int(model.max_bins), max_leaves)
-        n_rows = self.X.shape[0] if rows is None else len(rows)
-        return trainer.grow(entries, self._rules(entries, growth, n_rows), growth)
+        entries = make_entries(self.targets, rows, trainer.xp)
+        load = self.load_of(entries, self.X.shape[0] if rows is None else len(rows))
+        growth = self.growth([load.n_entries], [load.extent], [self._seed])
+        return trainer.grow(entries, self.rules(load), growth)[0]
 
-    def _extent(self, entries: Entries) -> tuple[float, float, float, int]:
+    def growth(self, sizes: list[int], extents: list[Extent], seeds: list[int]) -> Growth:
+        return Growth(sizes, extents, seeds, int(self.model.max_bins), self._max_leaves)
+
+    def load_of(self, entries: Entries, n_rows: int) -> Load:
+        model, weight = self.model, float(len(entries.rows))
+        is_needed = model.min_weight_fraction_leaf or model.min_impurity_decrease
+        if is_needed and self.targets.weights is not None:
+            weight = float(to_host(entries.weights).sum())
+        return Load(n_rows, len(entries.rows), weight, self.extent(entries), False)
+
+    def extent(self, entries: Entries) -> Extent:
         heaviest = float(entries.weights.max())
         if self.targets.n_outputs == 1:
             return float(entries.targets.min()), float(entries.targets.max()), heaviest, 0
@@ -85,11 +111,15 @@ class Problem:
             reach = min(float(np.abs(outputs - outputs[0]).max()), sys.float_info.max)
         return -reach, reach, heaviest, int(rows[0])
 
-    def _rules(self, entries: Entries, growth: Growth, n_rows: int) -> Rules:
-        model, extras, is_weighted = self.model, self._extras, self.targets.weights is not None
-        weight = float(growth.n_entries)
-        if is_weighted and (model.min_weight_fraction_leaf or model.min_impurity_decrease):
-            weight = float(to_host(entries.weights).sum())
+    def _n_drawn(self) -> int:
+        """Counting only the drawn features forgoes subtraction, and tallies all categories."""
+        tallied = np.count_nonzero(self._extras.features["n_categories"]) if self._extras else 0
+        is_quicker = DRAWN_RATIO * (self._max_features + tallied) <= self.X.shape[1]
+        return self._max_features if is_quicker else 0
+
+    def rules(self, load: Load) -> Rules:
+        model, extras, is_weighted = self.model, self._extras, self._is_weighted
+        n_rows, weight, n_features = load.n_rows, load.weight, self.X.shape[1]
         min_leaf, min_weight = (
             _row_count(model.min_samples_leaf, n_rows),
             model.min_weight_fraction_leaf * weight,
@@ -98,7 +128,7 @@ class Problem:
             min_leaf = max(min_leaf, math.ceil(min_weight))
         elif extras:
             extras = extras._replace(min_weight=float(min_weight))
-        unit = 1.0 if self._n_classes else target_unit(*growth.extent[:2])
+        unit = 1.0 if self._n_classes else target_unit(*load.extent[:2])
         decrease = float(model.min_impurity_decrease) * self.targets.n_outputs / unit
         if self.criterion == SQUARED_ERROR:
             decrease /= unit
@@ -107,14 +137,17 @@ class Problem:
             n_classes=sum(self._n_classes),
             n_outputs=self.targets.n_outputs,
             weighted=int(is_weighted),
-            n_features=self.X.shape[1],
+            are_counts=int(load.are_counts),
+            n_features=n_features,
             max_features=self._max_features,
-            max_depth=int(min(model.max_depth or MAX_ROWS, (growth.max_leaves or MAX_ROWS) - 1)),
+            is_shuffled=int(self._max_features < n_features),
+            n_drawn=self._n_drawn(),
+            max_depth=int(min(model.max_depth or MAX_ROWS, (self._max_leaves or MAX_ROWS) - 1)),
             min_split=max(_row_count(model.min_samples_split, n_rows), 2 * min_leaf),
             min_leaf=min_leaf,
             min_gain=weight * decrease * (1 - _GAIN_TOLERANCE),
             target_unit=unit,
-            weight_scale=weight_scale(growth.n_entries),
+            weight_scale=weight_scale(load.n_entries),
             is_random=int(model.splitter == "random"),
             first_wins=int(model.ties == "first"),
             extras=extras,

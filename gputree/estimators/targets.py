@@ -11,6 +11,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from gputree.devices import array_module, cuda_runtime, is_on_gpu, move, to_host
 from gputree.engine.records import Array, Entries
 from gputree.tables.distinct import is_absent, number_objects, number_values
+from gputree.tree import Tree
 
 
 class Targets(NamedTuple):
@@ -21,6 +22,7 @@ class Targets(NamedTuple):
     classes: list[np.ndarray]  # [output]; empty in regression
     has_weight: list[np.ndarray]  # [output][class]
     class_weights: list[np.ndarray]  # [output][class]; empty if there are none
+    numbers: Array = None  # as `values`, but counted among all of `classes`
 
     @property
     def n_outputs(self) -> int:
@@ -29,6 +31,14 @@ class Targets(NamedTuple):
     @property
     def n_classes(self) -> list[int]:
         return [int(np.count_nonzero(marks)) for marks in self.has_weight]
+
+    def among_all_classes(self, tree: Tree) -> Tree:
+        is_whole = all(marks.all() for marks in self.has_weight)
+        return tree if is_whole else tree.with_classes(self.has_weight)
+
+    def weighty_rows(self) -> np.ndarray | None:
+        """Whether each row has weight, on the host. None if all do."""
+        return None if self.weights is None or self.weights.all() else to_host(self.weights > 0)
 
 
 def _as_array(values: Any, name: str, n_rows: int, most_dimensions: int) -> Array:
@@ -103,6 +113,10 @@ def refuse_negative(values: np.ndarray) -> None:
         _refuse_first(column < 0, column, "y", requirement)
 
 
+def refuse_not_positive(values: np.ndarray) -> None:
+    _refuse_first(values <= 0, values, "y", "The gamma loss requires strictly positive y.")
+
+
 def check_counts(targets: Targets) -> None:
     """Poisson's criterion needs a positive mean in every output."""
     values = to_host(targets.values).reshape(-1, targets.n_outputs)
@@ -119,19 +133,37 @@ def number_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], list[Array]]:
     return [classes for classes, _ in numbered], [numbers for _, numbers in numbered]
 
 
-def check_labels(y: Any, weights: Array | None, n_rows: int, class_weight: Any) -> Targets:
+def number_among(known: list[np.ndarray], y: Any, n_rows: int) -> np.ndarray:
+    """`[row, output]` on the host. A class that training did not see is -1."""
+    classes, numbers = number_labels(y, n_rows)
+    targets = np.zeros((n_rows, len(classes)))
+    for output, own in enumerate(known[: len(classes)]):
+        places = {label: place for place, label in enumerate(own.tolist())}
+        renumbered = np.array([places.get(label, -1) for label in classes[output].tolist()])
+        if renumbered.max() < 0:
+            raise ValueError(f"y has none of the model's classes, which are {own}.")
+        targets[:, output] = renumbered[to_host(numbers[output]).astype(np.intp)]
+    return targets
+
+
+def check_labels(
+    y: Any, weights: Array | None, n_rows: int, class_weight: Any, by_weight: bool = False
+) -> Targets:
+    """Balancing evens out the classes' rows or, `by_weight`, their weights."""
     classes, numbers = number_labels(y, n_rows)
     has_weight = [np.ones(len(own), bool) for own in classes]
     factors = (
-        [] if class_weight is None else _class_weights(class_weight, classes, numbers, weights)
+        []
+        if class_weight is None
+        else _class_weights(class_weight, classes, numbers, weights, by_weight)
     )
-    weights = weigh_classes(factors, numbers, weights)
+    weights, among_all = weigh_classes(factors, numbers, weights), _joined(numbers)
     if weights is not None and not weights.all():
         for output, own in enumerate(numbers):
             has_weight[output] = _class_sizes(own, weights, len(classes[output])) > 0
             renumbered = array_module(own).asarray(np.cumsum(has_weight[output]) - 1)
             numbers[output] = renumbered[own.astype(np.int64)]
-    return Targets(_joined(numbers), weights, classes, has_weight, factors)
+    return Targets(_joined(numbers), weights, classes, has_weight, factors, among_all)
 
 
 def _number_output(labels: Array) -> tuple[np.ndarray, Array]:
@@ -169,8 +201,17 @@ def _class_sizes(numbers: Array, weights: Array | None, n_classes: int) -> np.nd
     return to_host(xp.bincount(counted.astype(np.int64), minlength=n_classes))
 
 
+def balancing(totals: np.ndarray) -> np.ndarray:
+    """The factors that give equal shares of the same whole to the classes that have any."""
+    return totals.sum() / (np.count_nonzero(totals) * np.where(totals > 0, totals, 1))
+
+
 def _class_weights(
-    class_weight: Any, classes: list[np.ndarray], numbers: list[Array], weights: Array | None
+    class_weight: Any,
+    classes: list[np.ndarray],
+    numbers: list[Array],
+    weights: Array | None,
+    by_weight: bool,
 ) -> list[np.ndarray]:
     settings = class_weight if isinstance(class_weight, list) else [class_weight] * len(classes)
     if len(settings) != len(classes) or (isinstance(class_weight, dict) and len(classes) > 1):
@@ -182,7 +223,9 @@ def _class_weights(
     for setting, own_classes, own in zip(settings, classes, numbers, strict=True):
         if setting == "balanced":
             sizes = _class_sizes(own, weights, len(own_classes))
-            factors = sizes.sum() / (np.count_nonzero(sizes) * np.maximum(sizes, 1))
+            if by_weight and weights is not None:
+                sizes = np.bincount(to_host(own).astype(np.intp), to_host(weights), len(sizes))
+            factors = balancing(sizes)
         else:
             factors = compute_sample_weight(setting, own_classes)
         if not (np.isfinite(factors) & (factors >= 0)).all():

@@ -4,14 +4,13 @@ from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 
-from gputree.devices import array_module, to_host
+from gputree.devices import to_host
 from gputree.engine import records
 from gputree.engine.records import Array
 from gputree.estimators import targets as checks
 from gputree.estimators.base import NOT_METADATA, BaseDecisionTree
+from gputree.estimators.common import Classifier, Regressor, log_of
 from gputree.estimators.targets import Targets
 from gputree.pruning.cutting import merge_agreeing_leaves
 
@@ -57,7 +56,7 @@ max_features, max_leaf_nodes, min_impurity_decrease, monotonic_cst
 """
 
 
-class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
+class DecisionTreeClassifier(Classifier, BaseDecisionTree):
     __doc__ = f"""A CART classification tree.
 
     Parameters
@@ -108,25 +107,10 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
     def _check_targets(self, y: Any, weights: Array | None, n_rows: int) -> Targets:
         return checks.check_labels(y, weights, n_rows, self.class_weight)
 
-    def _record_classes(self, targets: Targets) -> None:
-        if not all(marks.all() for marks in targets.has_weight):
-            self.tree_ = self.tree_.with_classes(targets.has_weight)
-        self.classes_, self.n_classes_ = targets.classes, self.tree_.n_classes.copy()
-        if targets.n_outputs == 1:
-            self.classes_, self.n_classes_ = self.classes_[0], int(self.n_classes_[0])
-
     def _held_out_targets(self, y: Any, n_rows: int) -> np.ndarray:
-        """A class that training did not see is -1, which no node predicts."""
-        classes, numbers = checks.number_labels(y, n_rows)
-        ours = self.classes_ if self.n_outputs_ > 1 else [self.classes_]
-        targets = np.zeros((n_rows, len(classes)))
-        for output, own in enumerate(ours[: len(classes)]):
-            places = {label: place for place, label in enumerate(own.tolist())}
-            renumbered = np.array([places.get(label, -1) for label in classes[output].tolist()])
-            if renumbered.max() < 0:
-                raise ValueError(f"y has none of the model's classes, which are {own}.")
-            targets[:, output] = renumbered[to_host(numbers[output]).astype(np.intp)]
-        return targets
+        return checks.number_among(
+            self.classes_ if self.n_outputs_ > 1 else [self.classes_], y, n_rows
+        )
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """Each row's most probable class. On a tie, the first."""
@@ -145,17 +129,7 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
         return [shares[:, output, :count] for output, count in enumerate(self.n_classes_.tolist())]
 
     def predict_log_proba(self, X: Any) -> Array:
-        shares = self.predict_proba(X)
-        with np.errstate(divide="ignore"):
-            if self.n_outputs_ == 1:
-                return array_module(shares).log(shares)
-            return [array_module(own).log(own) for own in shares]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows predicted right."""
-        return accuracy_score(
-            to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight)
-        )
+        return log_of(self.predict_proba(X))
 
     def with_merged_leaves(self) -> Self:
         """A copy that predicts the same classes, without the splits that change none."""
@@ -167,7 +141,7 @@ class DecisionTreeClassifier(ClassifierMixin, BaseDecisionTree):
         return tags
 
 
-class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
+class DecisionTreeRegressor(Regressor, BaseDecisionTree):
     __doc__ = f"""A CART regression tree.
 
     Parameters
@@ -226,10 +200,6 @@ class DecisionTreeRegressor(RegressorMixin, BaseDecisionTree):
         return self._look_up(
             X, check_input, values[:, :, 0] if self.n_outputs_ > 1 else values[:, 0, 0]
         )
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R²."""
-        return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
 
 
 class ExtraTreeClassifier(DecisionTreeClassifier):

@@ -6,34 +6,55 @@ import numpy as np
 
 from gputree.backend import Backend
 from gputree.cpu.workers import Workers
-from gputree.engine.records import NONE, ROUTE, Array, Rules
+from gputree.engine.records import NONE, Array, Entries, Rules
 from gputree.engine.routing import Subsets
-from gputree.grow.statistics import class_counts, fill_statistics
+from gputree.grow.statistics import class_counts, finish_statistics, merge_summaries
 from gputree.jit import compiled
-from gputree.nodes import LEAF, UNDEFINED, Nodes, first_entries
+from gputree.nodes import LEAF, UNDEFINED, Nodes, blank_nodes, first_entries
 from gputree.table import Table, as_table, value_at
 from gputree.tree import Tree
 
 
 def assemble(
-    backend: Backend, rules: Rules, splits: np.ndarray, n_entries: int, X: Any, workers: Workers
-) -> Tree:
-    count, n_classes = 2 * len(splits) + 1, class_counts(rules)
-    nodes = Nodes(
-        routes=np.empty(count, ROUTE),
-        missing_left=np.zeros(count, np.uint8),
-        sizes=np.empty(count, np.int32),
-        weights=np.empty(count),
-        impurities=np.empty(count),
-        values=np.zeros((count, rules.n_outputs, max(n_classes))),
-    )
-    borders = np.empty(len(splits) + 2, np.int64)
-    depth = _lay_out(splits, n_entries, np.zeros((len(splits), 4), np.int32), nodes, borders)
-    fill_statistics(backend, rules, borders, nodes, workers)
-    subsets: Any = ()
-    if rules.extras and np.isnan(splits["threshold"]).any():
-        subsets = _read_subsets(rules, nodes, X, backend.host_entries().rows)
-    return Tree(nodes, rules.n_features, depth, n_classes, subsets)
+    backend: Backend,
+    rules: Rules,
+    all_splits: list[np.ndarray],
+    sizes: list[int],
+    X: Any,
+    workers: Workers,
+) -> list[Tree]:
+    """The trees of a batch, from each one's splits and number of entries."""
+    n_classes = class_counts(rules)
+    # borders[leaf]: where its entries start. One tree's last border is the next one's first.
+    borders = np.zeros(sum(len(splits) + 1 for splits in all_splits) + 1, np.int64)
+    laid_out, first = [], 0
+    for splits, size in zip(all_splits, sizes, strict=True):
+        nodes = blank_nodes(2 * len(splits) + 1, rules.n_outputs, max(n_classes))
+        notes = np.zeros((len(splits), 4), np.int32)
+        depth = _lay_out(splits, size, notes, nodes, borders[first:])
+        laid_out.append((nodes, depth, slice(first, first + len(splits) + 1)))
+        first += len(splits) + 1
+    summaries = backend.summarize_leaves(borders) if rules.n_outputs == 1 else None
+    # A plain fit never reads them, and on a GPU they would have to be copied.
+    entries = backend.host_entries() if rules.extras else None
+    trees = []
+    for nodes, depth, leaves in laid_out:
+        if summaries is not None:
+            merge_summaries(rules.criterion, rules.n_classes, summaries[leaves], nodes, 0)
+        subsets: Any = ()
+        if entries is not None:
+            own_borders = borders[leaves.start : leaves.stop + 1]
+            own = _between(rules, entries, own_borders[0], own_borders[-1])
+            finish_statistics(rules, own, own_borders - own_borders[0], nodes, workers)
+            if np.isnan(nodes.routes["threshold"]).any():
+                subsets = _read_subsets(rules, nodes, X, own.rows)
+        trees.append(Tree(nodes, rules.n_features, depth, n_classes, subsets))
+    return trees
+
+
+def _between(rules: Rules, entries: Entries, start: int, stop: int) -> Entries:
+    weights = entries.weights[start:stop] if rules.weighted else entries.weights
+    return Entries(entries.rows[start:stop], entries.targets[start:stop], weights)
 
 
 def _read_subsets(rules: Rules, nodes: Nodes, X: Any, rows: np.ndarray) -> Subsets:
@@ -67,7 +88,7 @@ def _list_categories(table: Table, rows: Array, jobs: Array, last_seen: Array, k
 def _lay_out(
     splits: np.ndarray, n_entries: int, notes: np.ndarray, nodes: Nodes, borders: np.ndarray
 ) -> int:
-    """Write the routes, the sizes and the leaves' borders. Returns the tree's depth."""
+    """Write the routes, the sizes and the borders after the first. Returns the tree's depth."""
     number, depth = 2, 3  # notes[split]: the splits under each branch, its node, its depth
     for index in range(len(splits) - 1, 0, -1):
         notes[splits[index].parent, splits[index].branch] = notes[index, 0] + notes[index, 1] + 1
@@ -89,7 +110,7 @@ def _lay_out(
         nodes.missing_left[node] = split.missing
         nodes.sizes[node + 1] = split.left_size
         nodes.sizes[route.right] = nodes.sizes[node] - split.left_size
-    borders[0] = leaf = 0
+    leaf = 0
     for node, route in enumerate(nodes.routes):
         if route.right == LEAF:
             borders[leaf + 1] = borders[leaf] + nodes.sizes[node]

@@ -49,7 +49,7 @@ class Categories:
         self._backend, self._rules, self._n_bins, self._workers = backend, rules, n_bins, workers
         features = rules.extras.features
         counts = features["n_categories"]
-        is_tallied = counts > n_bins
+        is_tallied = counts > (0 if rules.n_drawn else n_bins)
         if not rules.n_classes and features["price"].any():
             is_tallied[counts.argmax()] = True  # a price needs squares, which histograms lack
         self._tallied = np.flatnonzero(is_tallied)

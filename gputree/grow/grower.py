@@ -1,5 +1,6 @@
 """The loop: large nodes split a batch at a time from histograms, small ones as whole subtrees."""
 
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,29 +29,41 @@ REFRAME_RATIO = 256  # and one left with this fraction of its frame gets its own
 
 
 class Growth(NamedTuple):
-    """What the grower needs beyond the rules."""
+    """What the grower needs beyond the rules. The trees' entries lie end to end."""
 
-    n_entries: int
-    extent: tuple[float, float, float, int]
-    seed: int
+    sizes: list[int]
+    extents: list[tuple[float, float, float, int]]
+    seeds: list[int]
     n_bins: int
     max_leaves: int | None
 
 
-def grow_tree(backend: Backend, rules: Rules, growth: Growth, X: Any, workers: Workers) -> Tree:
-    """`X` is read on the host only for its categories."""
-    ledger = Ledger(rules.min_gain, growth.max_leaves)
-    place = 0, growth.n_entries, 0, growth.seed, NONE, 0, NONE, 0, 0
-    small = root = np.array([(*place, np.inf, -np.inf, np.inf, 0, 0, *growth.extent)], NODE)
-    if not may_split(rules, growth.n_entries, 0, *growth.extent[:2]):
-        small = root[:0]
-    elif growth.n_entries > EXACT_TABLE_ROWS and not backend.is_exact:
-        small = _LargeNodes(backend, rules, growth, ledger, workers).split_all(root)
-        small = small[small["priority"] >= ledger.min_gain]
-        small = small[np.argsort(-small["size"], kind="stable")]
+def grow_trees(
+    backend: Backend, rules: Rules, growth: Growth, X: Any, workers: Workers
+) -> list[Tree]:
+    """Their nodes share each call of the backend. `X` is read on the host only for categories."""
+    ledger = Ledger(len(growth.sizes), rules.min_gain, growth.max_leaves)
+    small = _roots(growth)
+    small = small[may_split(rules, small["size"], 0, small["low"], small["high"])]
+    if max(growth.sizes) > EXACT_TABLE_ROWS and not backend.is_exact:
+        is_large = small["size"] > EXACT_TABLE_ROWS
+        large = _LargeNodes(backend, rules, growth, ledger, workers)
+        small = join_records([small[~is_large], large.split_all(small[is_large])], NODE)
+        small = small[ledger.may_keep(small, small["priority"])]
     if len(small):
-        ledger.add_subtrees(small, *backend.grow_subtrees(small, ledger.min_gain))
-    return assemble(backend, rules, ledger.final_splits(), growth.n_entries, X, workers)
+        small = small[np.argsort(-small["size"], kind="stable")] if len(small) > 1 else small
+        ledger.add_subtrees(small, *backend.grow_subtrees(small, ledger.least_gain()))
+    return assemble(backend, rules, ledger.final_splits(), growth.sizes, X, workers)
+
+
+def _roots(growth: Growth) -> np.ndarray:
+    unbounded = np.inf, -np.inf, np.inf, 0, 0
+    described = zip(accumulate([0, *growth.sizes]), *growth[:3], strict=False)
+    roots = [
+        (tree, start, size, 0, seed, NONE, 0, NONE, 0, 0, 0, *unbounded, *extent)
+        for tree, (start, size, extent, seed) in enumerate(described)
+    ]
+    return np.array(roots, NODE)
 
 
 class _LargeNodes:
@@ -62,8 +75,11 @@ class _LargeNodes:
         self.exact_rows = min(
             EXACT_NODE_ROWS * max(FEW_CLASSES, rules.n_classes) // FEW_CLASSES, EXACT_TABLE_ROWS
         )
-        most_open = min(growth.n_entries // self.exact_rows, 1 << min(rules.max_depth - 1, 31))
-        self.histograms = Histograms(backend, rules, growth.n_bins, max(1, most_open))
+        n_trees = len(growth.sizes)
+        most_open = min(
+            sum(growth.sizes) // self.exact_rows, n_trees << min(rules.max_depth - 1, 31)
+        )
+        self.histograms = Histograms(backend, rules, growth.n_bins, n_trees, max(1, most_open))
         self.small: list[np.ndarray] = []
         self.ordered = np.flatnonzero(category_counts(rules) == 0)  # the features cut by thresholds
         self.batch_size, self.categories = self.histograms.batch_size, None
@@ -76,7 +92,7 @@ class _LargeNodes:
         size = self.batch_size
         while len(waiting):
             batch, waiting = waiting[-size:], waiting[:-size]
-            batch = self._keep(batch, batch["priority"] >= self.ledger.min_gain)
+            batch = self._keep(batch, self.ledger.may_keep(batch, batch["priority"]))
             if len(batch):
                 waiting = join_records([waiting, self._split(batch)], NODE)
         return join_records(self.small, NODE)
@@ -94,8 +110,8 @@ class _LargeNodes:
             return nodes
         refined = refine(self.backend, nodes, cuts, sides, not self.rules.is_random)
         again = nodes[cuts["gain"] < 0]  # the bin that a cut stood in for had no legal cut
-        again["legal_only"], again["slot"] = 1, NONE
-        worthwhile = cuts["gain"] >= self.ledger.min_gain
+        again["legal_only"], again["slot"], again["first_draw"] = 1, NONE, 0
+        worthwhile = self.ledger.may_keep(nodes, cuts["gain"])
         nodes, cuts = self._keep(nodes, worthwhile), cuts[worthwhile]
         if not len(nodes):
             return again
@@ -106,16 +122,28 @@ class _LargeNodes:
 
     def _find_cuts(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self.histograms.ensure(nodes)
-        cuts = self.backend.find_cuts(nodes)
+        cuts = self._best_thresholds(nodes)
         sides = self.categories.improve(nodes, cuts) if self.categories else NO_SIDES
         is_stuck = cuts["feature"] == NONE
         if is_stuck.any() and len(self.ordered):  # finer bins may show what these hide
-            nodes["zoomed"][is_stuck] = -1
+            nodes["zoomed"][is_stuck], nodes["first_draw"][is_stuck] = -1, 0
             stuck = nodes[is_stuck]
             self._zoom(np.repeat(stuck, len(self.ordered)), np.tile(self.ordered, len(stuck)))
             self.backend.build_histograms(stuck, np.full(len(stuck), NONE))
-            cuts[is_stuck] = self.backend.find_cuts(stuck)
+            cuts[is_stuck] = self._best_thresholds(stuck)
         return cuts, sides
+
+    def _best_thresholds(self, nodes: np.ndarray) -> np.ndarray:
+        """A node whose histogram holds only some draws goes on to the next until one can split."""
+        cuts, n_drawn = self.backend.find_cuts(nodes), self.rules.n_drawn
+        for first in range(n_drawn, self.rules.n_features, n_drawn) if n_drawn else ():
+            lacking = np.flatnonzero(cuts["feature"] == NONE)
+            if not len(lacking):
+                break
+            nodes["first_draw"][lacking] = first
+            self.backend.build_histograms(nodes[lacking], np.full(len(lacking), NONE))
+            cuts[lacking] = self.backend.find_cuts(nodes[lacking])
+        return cuts
 
     def _zoom(self, nodes: np.ndarray, features: np.ndarray) -> None:
         self.backend.zoom(nodes, features, pieces_for(self.backend, nodes))
@@ -132,7 +160,7 @@ class _LargeNodes:
         spans = np.stack([cuts["low_span"], cuts["high_span"]], axis=1)
         zooms = is_large & refined.is_mixed & (spans <= max(1, self.n_bins // ZOOM_RATIO))
         reframes = ~is_large | _outgrows_frame(self.rules, children, extents)
-        self.histograms.hand_down(nodes, children, ~(reframes | zooms))
+        self.histograms.hand_down(nodes, children, ~(reframes | zooms | bool(self.rules.n_drawn)))
         for field in EXTENT.fields or ():
             children[field][reframes] = extents[field][reframes]
         if zooms.any():
@@ -153,7 +181,7 @@ def _children_of(nodes: np.ndarray, cuts: np.ndarray, split_numbers: np.ndarray)
     children["branch"] = (0, 1)
     children["seed"] = hashed(children["seed"], children["branch"])
     children["parent"] = split_numbers[:, None]
-    children["slot"], children["legal_only"] = NONE, 0
+    children["slot"], children["legal_only"], children["first_draw"] = NONE, 0, 0
     children["priority"] = np.minimum(nodes["priority"], cuts["gain"])[:, None]
     return children
 

@@ -12,13 +12,16 @@ _SLOTS_PER_BATCHED_NODE = 4
 class Histograms:
     """A bounded pool. A node that finds no slot is counted from its rows when its turn comes."""
 
-    def __init__(self, backend: Backend, rules: Rules, n_bins: int, most_open: int) -> None:
+    def __init__(
+        self, backend: Backend, rules: Rules, n_bins: int, n_trees: int, most_open: int
+    ) -> None:
         affordable = max(1, backend.histogram_bytes // histogram_size(rules, n_bins))
         n_slots = min(affordable, _SLOTS_PER_BATCHED_NODE * most_open)
         self.batch_size = max(1, n_slots // _SLOTS_PER_BATCHED_NODE)
         self._backend = backend
         self._free = list(range(n_slots))[::-1]
-        backend.quantize(n_bins, n_slots)
+        backend.quantize(n_bins)
+        backend.reserve(n_trees, n_slots)
 
     def release(self, slots: np.ndarray) -> None:
         self._free += slots[slots != NONE].tolist()

@@ -1,11 +1,10 @@
 """Every node's weight, value and impurity."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.backend import Backend
 from gputree.cpu.leaves import summarize_leaves
 from gputree.cpu.workers import Workers
 from gputree.engine.arithmetic import LN2, log, unit_of, wide
@@ -28,6 +27,13 @@ from gputree.nodes import LEAF, Nodes, first_entries
 _HALF_TOLERANCE = 1e-12  # weights that make half of a node's but for rounding
 
 
+class _Measure(NamedTuple):
+    """The part of `Rules` that an impurity depends on."""
+
+    criterion: int
+    n_classes: int
+
+
 def class_counts(rules: Rules) -> list[int]:
     """The number of classes in each output, which is 1 in regression."""
     if rules.n_outputs > 1 and rules.n_classes:
@@ -35,17 +41,15 @@ def class_counts(rules: Rules) -> list[int]:
     return [max(1, rules.n_classes)] * rules.n_outputs
 
 
-def fill_statistics(
-    backend: Backend, rules: Rules, borders: np.ndarray, nodes: Nodes, workers: Workers
+def finish_statistics(
+    rules: Rules, entries: Entries, borders: np.ndarray, nodes: Nodes, workers: Workers
 ) -> None:
+    """What a fit with extras needs beyond `merge_summaries`, or among several outputs instead."""
     if rules.n_outputs > 1:
-        _fill_outputs(backend.host_entries(), rules, borders, nodes, workers)
-        return
-    plain = rules._replace(extras=())
-    _merge_summaries(plain, backend.summarize_leaves(borders), nodes, 0)
-    if rules.criterion >= POISSON:
-        _replace_variances(plain, backend.host_entries(), nodes, 0)
-    if rules.extras and rules.extras.features["direction"].any():
+        _fill_outputs(entries, rules, borders, nodes, workers)
+    elif rules.criterion >= POISSON:
+        _replace_variances(rules._replace(extras=()), entries, nodes, 0)
+    if rules.extras.features["direction"].any():
         bounds = np.empty((len(nodes.sizes), 2))
         _clip(rules.extras.features["direction"].copy(), nodes, bounds)
 
@@ -57,7 +61,8 @@ def _fill_outputs(
     for output, count in enumerate(class_counts(rules)):
         own = rules._replace(n_classes=rules.n_classes and count, n_outputs=1, extras=())
         entries = entries._replace(targets=rules.extras.outputs[entries.rows, output] - first)
-        _merge_summaries(own, summarize_leaves(own, entries, borders, workers), nodes, output)
+        summaries = summarize_leaves(own, entries, borders, workers)
+        merge_summaries(own.criterion, own.n_classes, summaries, nodes, output)
         if rules.criterion >= POISSON:
             _replace_variances(own, entries, nodes, output)
         impurities += nodes.impurities
@@ -66,8 +71,11 @@ def _fill_outputs(
 
 
 @compiled
-def _merge_summaries(rules: Rules, summaries: np.ndarray, nodes: Nodes, output: int) -> None:
+def merge_summaries(
+    criterion: int, n_classes: int, summaries: np.ndarray, nodes: Nodes, output: int
+) -> None:
     """Copy each leaf's summary, and merge children into their parents."""
+    rules = _Measure(criterion, n_classes)
     weights, values, impurities = nodes.weights, nodes.values, nodes.impurities
     leaf = len(summaries)
     for node in range(len(weights) - 1, -1, -1):
@@ -95,7 +103,7 @@ def _merge_summaries(rules: Rules, summaries: np.ndarray, nodes: Nodes, output: 
 
 
 @inlined
-def _normalize(rules: Rules, nodes: Nodes, node: Any, output: int) -> None:
+def _normalize(rules: Any, nodes: Nodes, node: Any, output: int) -> None:
     """Turn a node's weight in each class into its weight, class shares and impurity."""
     shares = nodes.values[node, output]
     weight = impurity = largest = 0.0

@@ -11,6 +11,8 @@ from gputree.kernels.runtime import Buffer, as_argument, cupy, free_bytes, uploa
 from gputree.kernels.state import State
 
 HISTOGRAM_BYTES = 4 << 30
+BATCH_BYTES = 16 << 30  # it also keeps a batch's entries below 2³¹, and bounds the host's memory
+_ENTRY_BYTES = 160  # three copies of an entry while trees are joined, and a leaf's sums
 
 
 class CudaBackend(State):
@@ -38,15 +40,26 @@ class CudaBackend(State):
         self._entries, self.entries = entries, as_argument(entries)
         self.spare = as_argument(Entries(*map(cupy.empty_like, entries)))
 
-    def quantize(self, n_bins: int, n_slots: int) -> None:
+    def quantize(self, n_bins: int) -> None:
         if self._first_codes is None:
             self._first_codes = quantize.quantize(self, n_bins)
-        self.codes = first = self._first_codes
-        if self._n_trees > 1:  # zooming rewrites a tree's codes
-            self.codes = Buffer(first.shape, first.dtype, first.bytes.copy())
+
+    def reserve(self, n_trees: int, n_slots: int) -> None:
+        first = self._first_codes
+        assert first is not None
+        vars(self).update(codes=None, words=None, histograms=None)  # the last batch's
+        # Zooming rewrites a tree's codes.
+        content = cupy.tile(first.bytes, n_trees) if self._n_trees > 1 else first.bytes
+        self.codes = Buffer((n_trees, *first.shape), first.dtype, content)
         self.words = quantize.words_of(self.codes)
         self.marks = Buffer(len(self.entries.rows), np.uint8)
-        self.histograms = Buffer((n_slots, *histogram_shape(self.rules, n_bins)), np.int64)
+        shape = histogram_shape(self.rules, self.borders.shape[1] - 1)
+        self.histograms = Buffer((n_slots, *shape), np.int64)
+
+    def batch_size(self, n_entries: int) -> int:
+        codes = 0 if self._first_codes is None else len(self._first_codes.bytes)
+        budget = min(BATCH_BYTES, free_bytes() // 3)
+        return max(1, budget // (codes + n_entries * (_ENTRY_BYTES + 8 * self.rules.n_classes)))
 
     def host_entries(self) -> Entries:
         return Entries(*(array.get() for array in self._entries))

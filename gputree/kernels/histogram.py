@@ -4,7 +4,7 @@ A block counts one piece of a node for one tile of features in shared memory, wh
 atomics are native, and then adds the tile to the node's histogram. A bin there is
 
     1 word            two classes, unweighted: the second class's entries << 16 | all entries
-    a word a channel  more classes, unweighted
+    a word a channel  other classes, unweighted or in a bootstrap
     and high words    otherwise, for every channel after the count
 """
 
@@ -14,13 +14,15 @@ import numpy as np
 
 from gputree.engine.arithmetic import at
 from gputree.engine.cuts import fill_in_weight, implies_weight
-from gputree.engine.fixed_point import amounts_of, has_outputs, target_in, term_of
+from gputree.engine.draws import drawn_feature
+from gputree.engine.fixed_point import amounts_of, has_outputs, is_scaled, target_in, term_of
 from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import NONE, Array, Entries, Rules
 from gputree.kernels.block import block_number, block_scan, run_of, thread_and_count
 from gputree.kernels.runtime import (
     MOST_THREADS,
     WARP,
+    Buffer,
     cuda,
     device_function,
     kernel,
@@ -47,8 +49,8 @@ class Tiling(NamedTuple):
 def _tiling(state: State) -> Tiling:
     rules, (_, n_features, n_codes, n_channels) = state.rules, state.histograms.shape
     bin_words = 2 * n_channels - 1
-    if rules.n_classes and not rules.weighted:
-        bin_words = n_channels if rules.n_classes > 2 else 1
+    if rules.n_classes and not is_scaled(rules):
+        bin_words = n_channels if n_channels > 2 else 1
     widest = SHARED_WORDS // (n_codes * bin_words)
     if not widest:
         widest, bin_words = 8, 0
@@ -60,25 +62,31 @@ def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) 
     rules, histograms, tiling = state.rules, state.histograms, _tiling(state)
     part_rows = int(nodes["size"].sum()) * tiling.n_tiles // _WANTED_PARTS
     pieces = cut_into_pieces(nodes, min(max(part_rows, MIN_PART_ROWS), _MAX_PART_ROWS))
-    batch, n_blocks = state.send(nodes), len(nodes) * rules.n_features
-    _clear.per_block(n_blocks, batch, histograms)
-    arguments = rules, state.words, state.entries, batch, state.send(pieces), tiling, histograms
-    _count.launch(len(pieces) * tiling.n_tiles, COUNT_THREADS, *arguments)
+    batch, n_blocks = state.send(nodes), len(nodes) * histograms.shape[1]
+    drawn = Buffer((len(nodes), histograms.shape[1]), np.int32)
+    _prepare.per_block(n_blocks, rules._replace(extras=()), batch, histograms, drawn)
+    arguments = rules, state.words, state.entries, batch, state.send(pieces), drawn, tiling
+    _count.launch(len(pieces) * tiling.n_tiles, COUNT_THREADS, *arguments, histograms)
     _accumulate.launch(n_blocks, WARP, rules, batch, upload(parent_slots), histograms)
 
 
 @kernel
-def _clear(nodes: Array, histograms: Array) -> None:
+def _prepare(rules: Rules, nodes: Array, histograms: Array, drawn: Array) -> None:
+    """Clear each column of a node's histogram, and note which feature is drawn for it."""
     thread, n_threads = thread_and_count()
-    node, feature = divmod(block_number(), histograms.shape[1])
-    bins = histograms[nodes[node].slot, feature]
+    index, column = divmod(block_number(), histograms.shape[1])
+    node = nodes[index]
+    if thread == 0:
+        draw = min(node.first_draw + column, rules.n_features - 1)
+        drawn[index, column] = drawn_feature(rules, node.seed, draw)
+    bins = histograms[node.slot, column]
     for code in range(thread, len(bins), n_threads):
         for channel in range(bins.shape[1]):
             bins[code, channel] = 0
 
 
 @device_function
-def _add_shared(cells: Array, cell: np.uint32, high_offset: int, amount: int) -> None:
+def add_shared(cells: Array, cell: np.uint32, high_offset: int, amount: int) -> None:
     """Add to a low word and, unless `high_offset` is 0, carry into its high word."""
     low = amount & _LOW_WORD
     before = np.int64(cuda.atomic.add(cells, cell, np.uint32(low)))
@@ -94,6 +102,7 @@ def _count(
     entries: Entries,
     nodes: Array,
     pieces: Array,
+    drawn: Array,
     tiling: Tiling,
     histograms: Array,
 ) -> None:
@@ -127,9 +136,10 @@ def _count(
             adds_weight = output == 0 and rules.weighted != 0 and not implies_weight(rules)
             word = bit = 0
             for feature in range(width):
-                if bit & 63 == 0 or feature == 0:
-                    bit = (first + feature) * code_bits
-                    word = words[row, at(bit >> 6)] >> (bit & 63)
+                if bit & 63 == 0 or feature == 0 or rules.n_drawn:
+                    column = first + feature
+                    bit = (drawn[piece.node, column] if rules.n_drawn else column) * code_bits
+                    word = words[node.tree, row, at(bit >> 6)] >> (bit & 63)
                 code = word & code_mask
                 word, bit = word >> code_bits, bit + code_bits
                 # A 32-bit index lets the compiler do this loop's arithmetic in 32 bits.
@@ -137,11 +147,11 @@ def _count(
                 if bin_words == 1:
                     cuda.atomic.add(cells, cell, np.uint32(amount << 16 | 1))
                 elif bin_words:
-                    _add_shared(cells, np.uint32(cell + channel), high_offset, amount)
+                    add_shared(cells, np.uint32(cell + channel), high_offset, amount)
                     if adds_count:
                         cuda.atomic.add(cells, cell, np.uint32(1))
                     if adds_weight:
-                        _add_shared(cells, np.uint32(cell + 1), high_offset, weight)
+                        add_shared(cells, np.uint32(cell + 1), high_offset, weight)
                 else:
                     cuda.atomic.add(histogram, (feature, code, channel), amount)
                     if adds_count:

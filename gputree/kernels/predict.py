@@ -1,11 +1,11 @@
-"""Rows down a finished tree, a thread each."""
+"""Rows down finished trees, a thread each."""
 
 from typing import Any
 
 import numpy as np
 
 from gputree.engine.records import Array
-from gputree.engine.routing import child_for, is_split
+from gputree.engine.routing import Ensemble, add_leaf, leaf_for, routing_of
 from gputree.kernels.block import grid_thread
 from gputree.kernels.runtime import cupy, kernel, upload_all, upload_table
 from gputree.table import Table
@@ -15,6 +15,10 @@ def look_up(routing: tuple, X: Any, maps: tuple[np.ndarray, ...]) -> Array:
     """Each row's leaf number, used as an index into each of `maps` in turn."""
     found = cupy.empty(X.shape[0], np.int64)
     _descend.for_each(len(found), upload_table(X), *map(upload_all, routing), found)
+    return mapped(found, maps)
+
+
+def mapped(found: Array, maps: tuple[np.ndarray, ...]) -> Array:
     for mapping in maps:
         if mapping.dtype.kind in "biuf":
             found = cupy.asarray(mapping)[found]
@@ -23,13 +27,23 @@ def look_up(routing: tuple, X: Any, maps: tuple[np.ndarray, ...]) -> Array:
     return found
 
 
+def add_up(ensemble: Ensemble, X: Any, sums: Array) -> None:
+    """Add what each row's leaves hold to `sums[row]`, in the order of the trees."""
+    _add_up.for_each(len(sums), upload_table(X), upload_all(ensemble), sums)
+
+
 @kernel
 def _descend(
     count: int, table: Table, routes: Array, missing_left: Array, subsets: Any, leaves: Array
 ) -> None:
     row = grid_thread()
     if row < count:
-        node = 0
-        while is_split(routes, node):
-            node = child_for(table, row, routes, missing_left, subsets, node)
-        leaves[row] = node
+        leaves[row] = leaf_for(table, row, routes, missing_left, subsets)
+
+
+@kernel
+def _add_up(count: int, table: Table, ensemble: Ensemble, sums: Array) -> None:
+    row = grid_thread()
+    for tree in range(len(ensemble.roots) - 1 if row < count else 0):
+        routes, missing_left, subsets = routing_of(ensemble, tree)
+        add_leaf(ensemble, routes[leaf_for(table, row, routes, missing_left, subsets)], sums, row)

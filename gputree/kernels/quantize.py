@@ -14,26 +14,39 @@ from gputree.table import Table, value_at
 
 def words_of(codes: Buffer) -> Buffer:
     """The same memory, eight bytes at a time."""
-    n_rows, width = codes.shape
-    return Buffer((n_rows, width * codes.dtype.itemsize // 8), np.int64, codes.bytes)
+    *leading, width = codes.shape
+    return Buffer((*leading, width * codes.dtype.itemsize // 8), np.int64, codes.bytes)
 
 
 def quantize(state: State, n_bins: int) -> Buffer:
-    n_features, rows = state.rules.n_features, state.entries.rows
+    edges, state.borders = find_edges(
+        state.table, state.entries.rows, state.n_categories, n_bins, False
+    )
+    codes = Buffer((state.n_rows, bins.padded_width(edges.shape[0])), bins.code_dtype(n_bins))
+    encode(state.table, edges, codes)
+    return codes
+
+
+def find_edges(
+    table: Table, rows: Array, n_categories: np.ndarray, n_bins: int, centred: bool
+) -> tuple[Buffer, Buffer]:
+    """`edges[feature]` and `borders[feature]`, from a sample of `rows`."""
+    n_features, counts = len(n_categories), upload(n_categories)
     positions = upload(bins.sample_positions(len(rows), n_bins))
-    edges, n_categories = Buffer((n_features, n_bins - 1), np.float64), upload(state.n_categories)
-    state.borders = Buffer((n_features, n_bins + 1), np.float64)
+    edges, borders = (Buffer((n_features, n_bins + more), np.float64) for more in (-1, 1))
     for group in bins.sample_groups(positions.shape[0], n_features, at_least=1):
         samples = cupy.empty((len(range(n_features)[group]), positions.shape[0]), np.float64)
-        _sample.for_each(samples.size, state.table, rows, positions, group.start, samples)
+        _sample.for_each(samples.size, table, rows, positions, group.start, samples)
         samples.sort(axis=1)
         _find_edges.per_block(
-            len(samples), samples, group.start, n_categories, edges, state.borders
+            len(samples), samples, group.start, int(centred), counts, edges, borders
         )
-    codes = Buffer((state.n_rows, bins.padded_width(n_features)), bins.code_dtype(n_bins))
+    return edges, borders
+
+
+def encode(table: Table, edges: Buffer, codes: Buffer) -> None:
     per_word, words = 8 // codes.dtype.itemsize, words_of(codes)
-    _encode.for_each(math.prod(words.shape), state.table, edges, per_word, words)
-    return codes
+    _encode.for_each(math.prod(words.shape), table, edges, per_word, words)
 
 
 @kernel
@@ -50,7 +63,7 @@ def _sample(
 
 @kernel
 def _find_edges(
-    samples: Array, first: int, n_categories: Array, edges: Array, borders: Array
+    samples: Array, first: int, centred: int, n_categories: Array, edges: Array, borders: Array
 ) -> None:
     """A block per feature. Its threads try different capacities."""
     thread, n_threads = thread_and_count()
@@ -65,9 +78,8 @@ def _find_edges(
     least = int(-block_max(-float(least)))
     if thread == 0:
         bins.write_edges(sample, least, own_edges)
-        if n_categories[first + block_number()]:
-            bins.write_category_edges(own_edges)
-        bins.write_borders(sample, own_edges, borders[first + block_number()])
+        feature = first + block_number()
+        bins.finish_edges(sample, centred != 0, n_categories[feature], own_edges, borders[feature])
 
 
 @kernel
@@ -89,9 +101,8 @@ def zoom(state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarr
     pivots.sort(axis=1)
     edges = Buffer(pivots.shape, np.float64)
     _pivots_to_edges.for_each(pivots.size, pivots, edges)
-    _recode.per_block(
-        len(pieces), table, rows, state.send(pieces), their_features, edges, state.codes
-    )
+    batch = state.send(nodes), state.send(pieces)
+    _recode.per_block(len(pieces), table, rows, *batch, their_features, edges, state.codes)
 
 
 @kernel
@@ -115,11 +126,18 @@ def _pivots_to_edges(count: int, pivots: Array, edges: Array) -> None:
 
 @kernel
 def _recode(
-    table: Table, rows: Array, pieces: Array, features: Array, edges: Array, codes: Array
+    table: Table,
+    rows: Array,
+    nodes: Array,
+    pieces: Array,
+    features: Array,
+    edges: Array,
+    codes: Array,
 ) -> None:
     thread, n_threads = thread_and_count()
     piece = pieces[block_number()]
     feature, own_edges = features[piece.node], edges[piece.node]
+    tree = nodes[piece.node].tree
     for position in range(piece.start + thread, piece.stop, n_threads):
         row = rows[position]
-        codes[row, feature] = bins.code_of(own_edges, value_at(table, row, feature))
+        codes[tree, row, feature] = bins.code_of(own_edges, value_at(table, row, feature))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gputree.engine.choices import Choice, better, no_choice
-from gputree.engine.cuts import describe_cut, scan_bins
+from gputree.engine.cuts import describe_cut, draws_held, scan_bins
 from gputree.engine.records import CENSUS, CUT, NONE, Array, Entries, Rules, record
 from gputree.engine.sweep import Amounts, add_entry, clear
 from gputree.engine.windows import (
@@ -37,7 +37,7 @@ _RUN_ROWS = 8  # the fewest window entries that are worth a thread
 def find_cuts(state: State, nodes: np.ndarray) -> np.ndarray:
     rules, batch = state.rules, state.send(nodes)
     choices, cuts = (
-        Buffer((len(nodes), rules.n_features), _CHOICE),
+        Buffer((len(nodes), state.histograms.shape[1]), _CHOICE),
         upload(np.zeros(len(nodes), CUT)),
     )
     _scan.launch(
@@ -51,14 +51,15 @@ def find_cuts(state: State, nodes: np.ndarray) -> np.ndarray:
 def _scan(rules: Rules, histograms: Array, borders: Array, nodes: Array, choices: Array) -> None:
     """A block per node and draw. Its threads share out the thresholds."""
     thread, n_threads = thread_and_count()
-    index, draw = divmod(block_number(), rules.n_features)
-    node = nodes[index]
-    own = scan_bins(
-        rules, node, histograms[node.slot], borders, draw, thread, n_threads, no_choice()
-    )
+    index, turn = divmod(block_number(), choices.shape[1])
+    node, own = nodes[index], no_choice()
+    first, stop = draws_held(rules, node)
+    if first + turn < stop:
+        histogram = histograms[node.slot]
+        own = scan_bins(rules, node, histogram, borders, first + turn, thread, n_threads, own)
     best = block_best(rules, own)
     if thread == 0:
-        choice = choices[index, draw]
+        choice = choices[index, turn]
         choice.score, choice.gap, choice.code = best
 
 
@@ -66,8 +67,8 @@ def _scan(rules: Rules, histograms: Array, borders: Array, nodes: Array, choices
 def _pick(rules: Rules, histograms: Array, nodes: Array, choices: Array, cuts: Array) -> None:
     thread, n_threads = thread_and_count()
     node, best = nodes[block_number()], no_choice()
-    for draw in range(thread, rules.n_features, n_threads):
-        choice = choices[block_number(), draw]
+    for turn in range(thread, choices.shape[1], n_threads):
+        choice = choices[block_number(), turn]
         best = better(rules, best, Choice(choice.score, choice.gap, choice.code))
     best = block_best(rules, best)
     if thread == 0:
@@ -115,7 +116,7 @@ def _mark(
         if cut.subset != NONE:
             mark = subset_mark(sides, cut, value_at(table, row, cut.feature))
         else:
-            mark = mark_of(cut, np.int64(codes[row, cut.feature]), missing_code)
+            mark = mark_of(cut, np.int64(codes[cut.tree, row, cut.feature]), missing_code)
         marks[position] = mark
         if mark >= LOW_WINDOW:
             values[position] = value = value_at(table, row, cut.feature)
@@ -209,7 +210,7 @@ def _search(
     thread, n_threads = thread_and_count()
     window, left = windows[block_number()], lefts[block_number(), thread]
     node, cut = nodes[window.node], cuts[window.node]
-    bins = histograms[node.slot, cut.feature]
+    bins = histograms[node.slot, cut.column]
     start, stop = run_of(window.size, thread, n_threads)
     load_window(rules, node, entries, window, found, start, stop)
     clear(left)

@@ -16,15 +16,15 @@ _WANTED_PARTS = 1024
 class State:
     n_rows: int
     table: Table
-    # One tree's.
+    # One batch of trees'.
     rules: Rules = field(init=False)
     n_categories: np.ndarray = field(init=False)  # [feature], on the host
     entries: Entries = field(init=False)
     spare: Entries = field(init=False)  # as long as `entries`
     # Only large tables have these.
-    codes: Buffer = field(init=False)  # [row, feature]
+    codes: Buffer = field(init=False)  # [tree, row, feature]
     words: Buffer = field(init=False)  # the same memory, eight bytes at a time
-    borders: Buffer = field(init=False)  # [feature, bin]: see `bins.write_borders`
+    borders: Buffer = field(init=False)  # [feature, bin]: see `bins.finish_edges`
     marks: Buffer = field(init=False)  # [entry]
     histograms: Buffer = field(init=False)  # [slot, feature, bin, channel]
     _latest: dict[np.dtype, tuple[tuple, Buffer]] = field(init=False, default_factory=dict)

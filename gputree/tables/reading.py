@@ -80,7 +80,7 @@ def learn(
     has_categories = is_categorical is not None and is_categorical.any()
     matrix = None if has_categories else _as_floats(source)
     if matrix is not None and not _was_rounded(source, matrix):
-        return (_canonical(matrix) if sparse.issparse(matrix) else matrix), ()
+        return searchable(matrix), ()
     if names_of(source) is None and source.dtype.kind in "UST" and is_categorical is None:
         is_categorical = np.zeros(source.shape[1], bool)  # its numbers became text too
 
@@ -168,8 +168,10 @@ def _explained(error: Exception) -> str:
     return f"{error}." + " To train on text, list its column in categorical_features." * is_text
 
 
-def _canonical(matrix: Any) -> Any:
-    """A CSR matrix whose rows can be searched."""
+def searchable(matrix: Any) -> Any:
+    """The same table. A CSR matrix is checked, and has its rows in order."""
+    if not sparse.issparse(matrix):
+        return matrix
     # A new object, since checking may replace its arrays.
     matrix = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
     matrix.check_format()

@@ -113,6 +113,10 @@ class ndarray:
             memory = np.where(np.abs(memory) < np.finfo(np.float32).tiny, 0, memory)
         return _wrap(memory.astype(dtype, copy=copy), self.memory)
 
+    @property
+    def T(self):
+        return ndarray(self.memory.T)
+
     def __iadd__(self, other):
         self.memory += _unwrap(other)
         return self
@@ -125,6 +129,7 @@ for name in ["__len__", "__bool__", "__int__", "__float__"]:
 for name in [
     *("copy", "reshape", "sort", "min", "max", "any", "all", "argmax", "sum"),
     *("__getitem__", "__invert__", "__sub__", "__mul__", "__lt__", "__gt__", "__ne__"),
+    *("__setitem__", "__add__", "__neg__", "__truediv__", "__rtruediv__", "__le__"),
 ]:
     setattr(ndarray, name, _on_device(getattr(np.ndarray, name)))
 
@@ -148,6 +153,7 @@ vars(cupy).update(
         for name in [
             *("arange", "zeros", "ones", "full", "flatnonzero", "cumsum"),
             *("isfinite", "floor", "log", "unique", "searchsorted", "bincount", "lexsort"),
+            *("exp", "sort", "argsort", "tile", "concatenate", "stack"),
         ]
     },
     ndarray=ndarray,

@@ -1,0 +1,1 @@
+"""Gradient boosting: the rounds, on whichever device."""

@@ -1,0 +1,46 @@
+"""Boosting's seam: all that its rounds ask of a device."""
+
+import math
+from typing import Protocol
+
+import numpy as np
+
+from gputree.engine.boost.records import MISSING, Grown, Interactions, Rules, Sample
+
+
+class Booster(Protocol):
+    """It is made from the training table, and perhaps a held-out one whose rows follow."""
+
+    def quantize(self, rows: np.ndarray, n_categories: np.ndarray, n_bins: int) -> np.ndarray:
+        """Give every value a code, from a sample of `rows`. Returns the `padded_edges`."""
+
+    def start(
+        self, rules: Rules, limits: Interactions, features: np.ndarray, sample: Sample
+    ) -> None:
+        """`sample` holds arrays of its own device, which later calls read and change."""
+
+    def grow_round(self, seed: int) -> list[Grown]:
+        """Grow a tree for each label, and add it to `raws`. Under PINBALL, only fill `leaves`."""
+
+    def normalize(self) -> None:
+        """Bring `norms` up to date."""
+
+    def sum_losses(self, factor: float, limit: float) -> tuple[int, int, int]:
+        """The largest loss's `magnitude_bits`, the training rows' sum and the held-out rows'.
+
+        Each term is a weighted loss times `factor`, as an integer within `limit`.
+        """
+
+
+def padded_edges(edges: np.ndarray) -> np.ndarray:
+    """However few the bins, missing values have the last code."""
+    padded = np.full((len(edges), MISSING - 1), np.inf)
+    padded[:, : edges.shape[1]] = edges
+    return padded
+
+
+def check_units(*units: float) -> None:
+    if math.inf in units:
+        raise ValueError(
+            "Boosting diverged: its gradients overflowed. Lower learning_rate, or scale y down."
+        )

@@ -1,0 +1,119 @@
+"""A boosted fit in progress."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputree.boosting.assemble import assemble
+from gputree.boosting.backend import Booster
+from gputree.boosting.quantiles import refit_leaves
+from gputree.cpu.boost.backend import CpuBooster
+from gputree.devices import to_host
+from gputree.engine.boost.losses import unit_for
+from gputree.engine.boost.records import (
+    FEATURE,
+    PINBALL,
+    SOFTMAX,
+    Grown,
+    Interactions,
+    Rules,
+    Sample,
+)
+from gputree.engine.draws import hashed
+from gputree.engine.fixed_point import weight_scale, whole_weights
+from gputree.engine.routing import Ensemble
+from gputree.jit import compiled
+from gputree.training import Place
+
+
+class Task(NamedTuple):
+    """On the host, except for tables that the user passed on a GPU."""
+
+    rules: Rules
+    limits: Interactions
+    tables: list[Any]  # the training table, and perhaps a held-out one
+    targets: np.ndarray
+    weights: np.ndarray  # negative for a held-out row
+    raws: np.ndarray  # [label, row] or [label, 1]: the predictions to start from
+    n_categories: np.ndarray  # [feature]; 0 for one that thresholds cut
+    directions: np.ndarray
+    n_bins: int
+    seed: int
+
+
+class Rounds:
+    def __init__(self, task: Task, place: Place) -> None:
+        self._task, self._place, xp, rules = task, place, place.xp, task.rules
+        self._booster, n_rows = _booster_for(task, place), len(task.targets)
+        self._edges = self._booster.quantize(
+            np.flatnonzero(task.weights > 0), task.n_categories, task.n_bins
+        )
+        self._features = features = np.empty(len(self._edges), FEATURE)
+        features["is_categorical"], features["direction"] = task.n_categories > 0, task.directions
+        n_bins = np.count_nonzero(self._edges < np.inf, axis=1) + 1
+        features["n_codes"] = np.where(task.n_categories, task.n_categories, n_bins)
+        self._sample = Sample(
+            xp.asarray(task.targets),
+            xp.asarray(task.weights),
+            xp.empty((len(task.raws), n_rows), np.float64),
+            xp.zeros(n_rows if rules.loss == SOFTMAX else 1),
+            xp.zeros(n_rows if rules.loss == PINBALL else 1, np.int32),
+        )
+        self._sample.raws[:] = xp.asarray(task.raws)
+        self._whole_weights = None
+        if rules.loss == PINBALL and rules.weighted:
+            self._whole_weights = xp.asarray(whole_weights(np.maximum(task.weights, 0)))
+        self._booster.start(rules, task.limits, features, self._sample)
+        self._normalize()
+        self._trees: list[Grown] = []
+        self._loss_unit = 1.0
+        self._totals = [float(np.maximum(sign * task.weights, 0).sum()) for sign in (1, -1)]
+
+    def _normalize(self) -> None:
+        if self._task.rules.loss == SOFTMAX:
+            self._booster.normalize()
+
+    def add(self, number: int) -> None:
+        """Grow round `number`."""
+        rules, seed = self._task.rules, hashed(self._task.seed, np.array([number])).view(np.int64)
+        trees = self._booster.grow_round(seed.item())
+        if rules.loss == PINBALL:
+            own = self._features, self._sample, self._whole_weights, trees[0]
+            refit_leaves(rules, *own, self._place.workers)
+        self._trees += trees
+        self._normalize()
+
+    def take_trees(self) -> Ensemble:
+        """Those grown since the last call."""
+        trees, self._trees = self._trees, []
+        return assemble(trees, self._features, self._edges, len(self._task.raws))
+
+    def raws_of(self, rows: np.ndarray) -> np.ndarray:
+        """`[row, label]`, on the host."""
+        return to_host(self._sample.raws[:, self._place.xp.asarray(rows)]).T
+
+    def mean_losses(self) -> list[float]:
+        """Of the training rows, and of the held-out ones if there are any."""
+        scale = weight_scale(len(self._task.targets))
+        while True:  # the last unit is nearly always right
+            largest, *sums = self._booster.sum_losses(scale / self._loss_unit, 2 * scale)
+            unit = _unit_for(largest)
+            if unit in (self._loss_unit, math.inf):
+                pairs = zip(sums, self._totals, strict=True)
+                means = [own / scale / total for own, total in pairs if total]
+                return [mean * unit if unit < math.inf else unit for mean in means]
+            self._loss_unit = unit
+
+
+@compiled
+def _unit_for(bits: int) -> float:
+    return unit_for(bits)
+
+
+def _booster_for(task: Task, place: Place) -> Booster:
+    if place.xp is np:
+        return CpuBooster([place.X, *map(to_host, task.tables[1:])], place.workers)
+    from gputree.kernels.boost.backend import CudaBooster
+
+    return CudaBooster(task.tables)

@@ -1,0 +1,150 @@
+"""The `Booster` that runs on CPU threads."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gputree.boosting.backend import check_units, padded_edges
+from gputree.cpu.boost import slopes
+from gputree.cpu.boost.histogram import make_tile
+from gputree.cpu.boost.member import WORKING_SLOTS, grow_tree
+from gputree.cpu.boost.rows import transpose
+from gputree.cpu.boost.team import Binned, Room, Team
+from gputree.cpu.quantize import Encoder, find_edges
+from gputree.cpu.workers import Workers, spans_of, usable_cores
+from gputree.engine.bins import padded_width
+from gputree.engine.boost.records import CUT, N_CODES, NODE, Grown, Interactions, Rules, Sample
+
+HISTOGRAM_BYTES = 256 << 20  # for all teams
+MEMBER_CELLS = 1 << 17  # the least that is worth a member's waiting at barriers
+ALONE_CELLS = 1 << 23  # up to this size, each of a round's trees is best grown by one thread
+TASK_ROWS = 1 << 16
+_NORM_ROWS = 512
+_QUICK_CELLS = 1 << 24  # with more for a member, a tree may take so long that Ctrl-C must end it
+
+
+class CpuBooster:
+    def __init__(self, tables: Sequence[Any], workers: Workers) -> None:
+        self._tables, self._workers = tables, workers
+
+    def quantize(self, rows: np.ndarray, n_categories: np.ndarray, n_bins: int) -> np.ndarray:
+        tables, workers = self._tables, self._workers
+        edges = padded_edges(find_edges(tables[0], rows, n_categories, n_bins, True, workers)[0])
+        sizes, encoder = [table.shape[0] for table in tables], Encoder(edges)
+        by_row = np.empty((sum(sizes), padded_width(len(edges))), np.uint8)
+        by_feature = np.empty((len(edges), sum(sizes)), np.uint8)
+        for table, codes in zip(
+            tables, np.split(by_row, np.cumsum(sizes[:-1], dtype=int)), strict=True
+        ):
+            encoder.fill(table, codes, workers)
+        workers.run(
+            lambda span: transpose(by_row, span.start, span.stop, by_feature),
+            spans_of(len(by_row), TASK_ROWS),
+        )
+        self._codes = by_row, by_feature
+        return edges
+
+    def start(
+        self, rules: Rules, limits: Interactions, features: np.ndarray, sample: Sample
+    ) -> None:
+        self._rules, self._limits, self._sample = rules, limits, sample
+        self._binned, (n_labels, n_rows) = Binned(*self._codes, features), sample.raws.shape
+        self._units = np.ones((n_labels, 2))
+        # Members that outnumber the cores would only wait for each other.
+        n_threads, cells = (
+            min(self._workers.n_threads, max(2, usable_cores())),
+            n_rows * len(features),
+        )
+        size = max(1, min(n_threads, cells // MEMBER_CELLS, n_rows))
+        if n_labels >= n_threads and cells <= ALONE_CELLS:
+            size = 1
+        n_teams = min(n_labels, n_threads // size)
+        self._teams = [self._make_team(size, HISTOGRAM_BYTES // n_teams) for _ in range(n_teams)]
+        if size > 1:
+            self._workers.start_all()
+
+    def _make_team(self, size: int, histogram_bytes: int) -> tuple[Team, list[Room]]:
+        rules, n_features, n_rows = (
+            self._rules,
+            len(self._binned.features),
+            len(self._sample.targets),
+        )
+        n_leaves = max(
+            1, min(rules.max_leaves, 1 << min(rules.max_depth, 31), n_rows // rules.min_leaf)
+        )
+        n_slots = min(n_leaves, histogram_bytes // (n_features * 3 * N_CODES * 8)) + WORKING_SLOTS
+        team = Team(
+            size,
+            np.empty(n_rows, np.int64),
+            np.empty((n_slots + size - 1, n_features, 3, N_CODES), np.int64),
+            np.zeros((2, size), CUT),
+            np.zeros((size, 2), np.int64),
+            np.zeros(16, np.int64)[8:],  # a cache line of its own
+            self._workers.stop[0],
+        )
+        borders = [n_rows * member // size for member in range(size + 1)]
+        return team, [
+            Room(
+                member,
+                start,
+                rows=np.empty(stop - start, np.int32),
+                spare=np.empty(stop - start, np.int32),
+                ranges=np.empty((2 * n_leaves, 4), np.int64),
+                nodes=np.zeros(2 * n_leaves, NODE),
+                cuts=np.zeros(2 * n_leaves, CUT),
+                amounts=np.empty(2 * n_leaves),
+                units=np.empty(2),
+                heap=np.empty(n_leaves, np.int64),
+                free_slots=np.empty(n_slots, np.int64),
+                tile=make_tile(n_features),
+                allowed=np.empty((2, n_features), np.uint8),
+                sides=np.empty(N_CODES, np.uint8),
+                keys=np.empty(N_CODES, np.int64),
+                order=np.empty(N_CODES, np.int64),
+            )
+            for member, (start, stop) in enumerate(pairwise(borders))
+        ]
+
+    def grow_round(self, seed: int) -> list[Grown]:
+        n_labels, n_teams, size = len(self._units), len(self._teams), self._teams[0][0].size
+        grown: list[Any] = [None] * n_labels
+        unclaimed, guesses = iter(range(n_labels)), self._units.copy()
+        fixed = self._rules, self._limits, self._sample, self._binned
+
+        def take_part(task: slice) -> None:
+            team, rooms = self._teams[task.start // size]
+            room = rooms[task.start % size]
+            for label in unclaimed if size == 1 else range(task.start // size, n_labels, n_teams):
+                room.units[:] = guesses[label]
+                count = grow_tree(*fixed, team, room, label, seed)
+                check_units(*room.units.tolist())
+                if room.member == 0:
+                    self._units[label] = room.units
+                    parts = room.nodes[:count], room.cuts[:count], room.amounts[:count]
+                    grown[label] = Grown(
+                        *(own.view(np.uint8).copy().view(own.dtype) for own in parts)
+                    )
+
+        are_long = self._binned.by_row.size > _QUICK_CELLS * size
+        self._workers.run(take_part, spans_of(n_teams * size, 1), are_long)
+        return grown
+
+    def normalize(self) -> None:
+        sample = self._sample
+        self._workers.run(
+            lambda span: slopes.normalize(sample, span.start, span.stop, np.empty(_NORM_ROWS)),
+            spans_of(len(sample.targets), 2 * TASK_ROWS // len(sample.raws)),
+        )
+
+    def sum_losses(self, factor: float, limit: float) -> tuple[int, int, int]:
+        found = []
+
+        def add(span: slice) -> None:
+            rows = span.start, span.stop
+            found.append(slopes.sum_losses(self._rules, self._sample, rows, factor, limit))
+
+        self._workers.run(add, spans_of(len(self._sample.targets), 2 * TASK_ROWS))
+        largest, training, held_out = zip(*found, strict=True)
+        return max(largest), sum(training), sum(held_out)

@@ -1,0 +1,139 @@
+"""Prediction from small trees with few distinct thresholds, as boosting makes them.
+
+Rows become byte codes, and hold in one more byte the first leaf under their present node. A split
+is then a pass over a block of rows in vector registers, which is quicker than walking each row.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gputree.cpu.quantize import Encoder
+from gputree.cpu.workers import Workers, spans_of, thread_count
+from gputree.engine.arithmetic import at
+from gputree.engine.records import Array, record
+from gputree.engine.routing import Ensemble, add_leaf
+from gputree.jit import compiled, inlined
+from gputree.table import as_table
+
+FEWEST_ROWS = 256
+BLOCK_ROWS = 1024
+_MOST_LEAVES = 256
+_MISSING = 255  # its code
+_TASK_MOVES = 1 << 16  # blocks times moves
+
+# Rows at leaf `source`, with one of the codes from `low` to `low + span`, go to leaf `target`.
+MOVE = record(column="i4", source="u1", target="u1", low="u1", span="u1")
+
+
+class Sieve(NamedTuple):
+    ensemble: Ensemble
+    encoder: Encoder
+    moves: np.ndarray
+    first_moves: np.ndarray  # [tree], and one more
+    leaves: np.ndarray  # ROUTE records
+    first_leaves: np.ndarray
+    n_columns: int
+
+    def add_up(self, X: Any, sums: np.ndarray, n_jobs: int | None) -> None:
+        """As `predict.add_up`."""
+        table, trees = as_table(X), self[2:6]
+
+        def add(span: slice) -> None:
+            codes, places = (
+                np.empty((self.n_columns, BLOCK_ROWS), np.uint8),
+                np.empty(BLOCK_ROWS, np.uint8),
+            )
+            for start in range(span.start, span.stop, BLOCK_ROWS):
+                rows = slice(start, min(start + BLOCK_ROWS, span.stop))
+                self.encoder.encode(table, rows, codes.reshape(-1), (1, BLOCK_ROWS))
+                _sift(self.ensemble, *trees, codes, places, sums[rows])
+
+        n_blocks = min(8, max(1, _TASK_MOVES // len(self.moves)))
+        with Workers(thread_count(n_jobs)) as workers:
+            workers.run(add, spans_of(len(sums), n_blocks * BLOCK_ROWS))
+
+
+def make_sieve(ensemble: Ensemble, most_categories: int) -> Sieve | None:
+    """None if a tree has too many leaves, or a feature too many thresholds or categories."""
+    routes, roots = ensemble.routes, ensemble.roots
+    if most_categories > _MISSING or not 1 < np.diff(roots).max(initial=0) < 2 * _MOST_LEAVES:
+        return None
+    is_leaf = routes["feature"] < 0
+    splits = np.flatnonzero(~is_leaf)
+    features, columns = np.unique(routes["feature"][splits], return_inverse=True)
+    thresholds, missing_left = routes["threshold"][splits], ensemble.missing_left[splits] != 0
+    edges = np.full((len(features), _MISSING - 1), np.inf)
+    lasts = np.zeros(len(splits), np.intp)  # the last code that a threshold sends left
+    order = np.argsort(columns, kind="stable")
+    for column, own in enumerate(np.split(order, np.cumsum(np.bincount(columns))[:-1])):
+        distinct = np.unique(thresholds[own][thresholds[own] < np.inf])
+        if np.isnan(thresholds[own]).any():  # then its splits are all subsets
+            distinct = np.arange(_MISSING - 1)
+        if len(distinct) >= _MISSING:
+            return None
+        edges[column, : len(distinct)] = distinct
+        lasts[own] = np.searchsorted(distinct, thresholds[own])
+    owners = np.flatnonzero(~np.isnan(thresholds))
+    lows, highs = lasts[owners] + 1, _MISSING - missing_left[owners]
+    if ensemble.subsets:
+        runs = _runs_of_subsets(ensemble, splits, missing_left)
+        owners, lows, highs = map(np.concatenate, zip((owners, lows, highs), runs, strict=True))
+    order = np.argsort(owners, kind="stable")
+    order = order[lows[order] <= highs[order]]
+    nodes, leaves_before = splits[owners[order]], np.append(0, np.cumsum(is_leaf))
+    own_roots = roots[np.searchsorted(roots, nodes, "right") - 1]
+    moves = np.empty(len(order), MOVE)
+    moves["column"], moves["low"] = columns[owners[order]], lows[order]
+    moves["span"] = (highs - lows)[order]
+    moves["source"] = leaves_before[nodes] - leaves_before[own_roots]
+    moves["target"] = leaves_before[own_roots + routes["right"][nodes]] - leaves_before[own_roots]
+    encoder, first_moves = (
+        Encoder(edges, features.astype(np.int64)),
+        np.asarray(np.searchsorted(nodes, roots)),
+    )
+    leaves = routes[is_leaf], leaves_before[roots]
+    return Sieve(ensemble, encoder, moves, first_moves, *leaves, len(features))
+
+
+def _runs_of_subsets(
+    ensemble: Ensemble, splits: np.ndarray, missing_left: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The split, the first code and the last of each run of categories that go right."""
+    starts, categories = ensemble.subsets
+    counts = np.diff(starts)[splits]
+    owners = np.flatnonzero(counts)
+    is_listed = np.zeros((len(owners), _MISSING + 1), bool)
+    is_listed[np.repeat(np.arange(len(owners)), counts[owners]), categories.astype(np.intp)] = True
+    goes_right = is_listed == missing_left[owners, None]
+    runs, changes = np.nonzero(np.diff(goes_right, prepend=False, append=False))
+    return owners[runs[::2]], changes[::2], changes[1::2] - 1
+
+
+@inlined
+def _move(move: Any, codes: Array, places: Array) -> None:
+    source, target, low, span = move.source, move.target, move.low, move.span
+    for row in range(len(places)):
+        is_moved = (places[row] == source) & (np.uint8(codes[row] - low) <= span)
+        places[row] = target if is_moved else places[row]
+
+
+@compiled
+def _sift(
+    ensemble: Ensemble,
+    moves: Array,
+    first_moves: Array,
+    leaves: Array,
+    first_leaves: Array,
+    codes: Array,
+    places: Array,
+    sums: Array,
+) -> None:
+    for tree in range(len(first_moves) - 1):
+        for row in range(len(places)):
+            places[row] = 0
+        for move in moves[first_moves[tree] : first_moves[tree + 1]]:
+            _move(move, codes[move.column], places)
+        own = leaves[first_leaves[tree] :]
+        for row in range(len(sums)):
+            add_leaf(ensemble, own[at(places[row])], sums, row)

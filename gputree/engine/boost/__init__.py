@@ -1,0 +1,1 @@
+"""The formulas and decisions of gradient boosting, for both devices."""

@@ -1,0 +1,168 @@
+"""What every estimator does with its parameters and its tables."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
+from sklearn.utils.validation import validate_data
+
+from gputree import tables
+from gputree.devices import array_module, is_on_gpu, to_host
+from gputree.engine.records import MAX_ROWS, Array
+from gputree.estimators import parameters
+from gputree.estimators.features import categorical_mask
+from gputree.estimators.targets import Targets, check_weights
+from gputree.tables.codings import Schema
+from gputree.tables.reading import FLOAT_DTYPES
+
+
+def _is_float_matrix(X: Any) -> bool:
+    """Those need none of scikit-learn's slow checks."""
+    is_matrix = type(X) is np.ndarray and X.ndim == 2
+    return is_matrix and X.dtype in FLOAT_DTYPES and X.size > 0 and len(X) <= MAX_ROWS
+
+
+def _refuse_another_order(expected: list[str], names: list[Any] | None) -> None:
+    if names and names != expected and set(names) == set(expected):
+        moved = [
+            (ours, theirs) for ours, theirs in zip(expected, names, strict=False) if ours != theirs
+        ]
+        raise ValueError(
+            "The feature names should match those that were passed during fit.\n"
+            "Feature names must be in the same order as they were in fit.\n"
+            + "".join(f"- {theirs} stands where {ours} stood\n" for ours, theirs in moved[:10])
+        )
+
+
+class TableEstimator(BaseEstimator):
+    _own_checks: ClassVar[parameters.Checks] = {}
+    is_categorical_: np.ndarray | None
+    categorical_features: Any
+    device: str
+    n_jobs: int | None
+
+    def _store_parameters(self, arguments: dict[str, Any]) -> None:
+        """scikit-learn reads the parameters' names off each class's own `__init__`."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A stored model takes the default of each parameter that it lacks."""
+        listed = inspect.signature(type(self)).parameters.values()
+        defaults = {each.name: each.default for each in listed if each.default is not each.empty}
+        super().__setstate__({**defaults, **state})
+
+    def _all_or_nothing(self, fit: Callable[..., None], *arguments: Any) -> Self:
+        before = dict(vars(self))
+        try:
+            fit(*arguments)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def _check_targets(self, y: Any, weights: Array | None, n_rows: int) -> Targets:
+        raise NotImplementedError
+
+    def _accept(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Targets]:
+        """Check the parameters and the arguments of `fit`. Returns X as a source."""
+        parameters.check_parameters(self, self._own_checks)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        source = X if _is_float_matrix(X) else tables.accept(X, self)
+        n_rows = source.shape[0]
+        return source, self._check_targets(y, check_weights(sample_weight, n_rows), n_rows)
+
+    def _learn_table(
+        self, X: Any, source: Any, targets: Targets, records_names: bool = True
+    ) -> tuple[Any, Schema]:
+        self.__dict__.pop("feature_names_in_", None)
+        if hasattr(X, "columns") and records_names:
+            validate_data(self, X, skip_check_array=True)
+        n_features = self.n_features_in_ = source.shape[1]
+        chosen = categorical_mask(self.categorical_features, tables.names_of(source), n_features)
+        table, schema = tables.learn(source, chosen, targets.weighty_rows(), self.n_jobs)
+        self._record_schema(schema)
+        return table, schema
+
+    def _record_schema(self, schema: Schema) -> None:
+        is_categorical = [coding.categories is not None for coding in schema]
+        self.is_categorical_ = np.array(is_categorical) if any(is_categorical) else None
+
+    def _encode_table(
+        self, X: Any, schema: Schema, is_used: np.ndarray, check_input: bool = True
+    ) -> Any:
+        """Another table, in the terms of the training table."""
+        checks_names = check_input and "feature_names_in_" in vars(self)
+        if _is_float_matrix(X) and X.shape[1] == len(is_used) and not (schema or checks_names):
+            return X
+        source = tables.accept(X, self)
+        if check_input or source.shape[1] != len(is_used):
+            given = X if hasattr(X, "columns") else source
+            if checks_names:
+                _refuse_another_order(self.feature_names_in_.tolist(), tables.names_of(source))
+            validate_data(self, given, reset=False, skip_check_array=True)
+        return tables.encode(source, schema, is_used, self.n_jobs)
+
+    def _encode_for_training(self, X: Any, schema: Schema) -> Any:
+        """Rows that a fit reads after it has learned its schema."""
+        return tables.searchable(self._encode_table(X, schema, np.ones(self.n_features_in_, bool)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+class Classifier(ClassifierMixin):
+    predict: Callable[..., Array]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows predicted right."""
+        return accuracy_score(
+            to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight)
+        )
+
+
+class Regressor(RegressorMixin):
+    predict: Callable[..., Array]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R²."""
+        return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
+
+
+def log_of(shares: Array | list[Array]) -> Array:
+    if isinstance(shares, list):
+        return [log_of(own) for own in shares]
+    with np.errstate(divide="ignore"):
+        return array_module(shares).log(shares)
+
+
+def record_classes(model: Any, classes: list[np.ndarray]) -> None:
+    """As scikit-learn has them: a list only among several outputs."""
+    model.classes_, model.n_classes_ = classes, np.array([len(own) for own in classes])
+    if len(classes) == 1:
+        model.classes_, model.n_classes_ = classes[0], len(classes[0])
+
+
+def refuse_other_classes(earlier: list[np.ndarray], found: list[np.ndarray]) -> None:
+    for ours, theirs in zip(earlier, found, strict=True):
+        if not np.array_equal(ours, theirs):
+            raise ValueError(
+                f"A warm start needs the classes of the earlier fit, {ours}, but y has {theirs}."
+            )
+
+
+def labels_at(classes: np.ndarray, numbers: Array) -> Array:
+    """`classes[numbers]`, on the GPU if they lie there and it can hold them."""
+    if not is_on_gpu(numbers):
+        return classes.take(numbers)
+    from gputree.kernels.predict import mapped
+
+    return mapped(numbers, (classes,))

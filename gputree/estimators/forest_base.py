@@ -1,0 +1,279 @@
+"""What the four forest estimators share."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import MultiOutputMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from gputree.devices import array_module, is_on_gpu, to_host
+from gputree.engine.records import MAX_ROWS, Array
+from gputree.estimators import parameters
+from gputree.estimators.base import BaseDecisionTree
+from gputree.estimators.common import TableEstimator, record_classes, refuse_other_classes
+from gputree.estimators.problem import Problem
+from gputree.estimators.targets import Targets
+from gputree.forests.bootstrap import Bootstrap, make_bootstrap
+from gputree.forests.forest import Forest, Planted
+from gputree.forests.planting import Packed, Planting
+from gputree.grove import add_up, empty_grove
+from gputree.progress import progress
+from gputree.table import take_rows
+from gputree.tables.codings import Schema
+from gputree.training import Trainer, train
+from gputree.tree import look_up
+
+_TREE_PARAMETERS = (
+    *("criterion", "max_depth", "min_samples_split", "min_samples_leaf"),
+    *("min_weight_fraction_leaf", "max_features", "max_leaf_nodes", "min_impurity_decrease"),
+    *("ccp_alpha", "monotonic_cst", "categorical_features", "category_penalty"),
+    *("device", "max_bins", "n_jobs"),
+)
+_MAX_SAMPLES_RULE = "A float is a share of the total weight, and an int is a count."
+_OUT_OF_BAG = "oob_score_", "oob_decision_function_", "oob_prediction_"
+
+
+class Estimators(Sequence):
+    """A forest's trees as fitted estimators. Each is made when it is first asked for."""
+
+    def __init__(self, model: "BaseForest") -> None:
+        self._forest, self._kind, self._classes = model._forest, model._tree_kind, model._classes()
+        self._device, self._origins = model.device_, model._forest.origins()
+        self._made: dict[int, BaseDecisionTree] = {}
+
+    def __len__(self) -> int:
+        return len(self._forest)
+
+    def __getitem__(self, index: Any) -> Any:
+        number = range(len(self))[index]
+        if isinstance(number, range):
+            return [self[each] for each in number]
+        if number not in self._made:
+            fit, state = self._origins[number]
+            model = self._kind(**fit.parameters, random_state=state)
+            model._adopt(self._forest.tree(number), self._classes, fit.parameters["ccp_alpha"])
+            model.device_, self._made[number] = self._device, model
+        return self._made[number]
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} fitted {self._kind.__name__}s>"
+
+
+class BaseForest(MultiOutputMixin, TableEstimator):
+    """The base of the four forests, which is not to be used by itself."""
+
+    _own_checks = parameters.FORESTS
+    _tree_kind: ClassVar[type[BaseDecisionTree]]
+    _forest: Forest
+    n_estimators: int
+    bootstrap: bool
+    oob_score: bool | Callable[..., float]
+    max_samples: float | None
+    random_state: Any
+    verbose: int
+    warm_start: bool
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: kept for name, kept in super().__getstate__().items() if name != "_estimators"
+        }
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees. A fit that fails or is interrupted leaves the model as it was.
+
+        With `bootstrap`, rows are drawn in proportion to their weights.
+        """
+        return self._all_or_nothing(self._fit, X, y, sample_weight)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+        source, targets = self._accept(X, y, sample_weight)
+        bootstrap = self._bootstrap_for(targets)
+        earlier = vars(self).get("_forest") if self.warm_start else None
+        if earlier:
+            self._check_warm_start(earlier, targets)
+            schema = earlier.grove.schema
+            table = self._encode_for_training(X, schema)
+        else:
+            table, schema = self._learn_table(X, source, targets)
+        for name in ("_estimators", *_OUT_OF_BAG):
+            self.__dict__.pop(name, None)
+        # A warm start draws the seeds that one fit would have.
+        states = check_random_state(self.random_state).randint(MAX_ROWS, size=self.n_estimators)
+        settings = {name: getattr(self, name) for name in _TREE_PARAMETERS} | {"ties": "first"}
+        fit = Planted(settings, bootstrap, table.shape[0], states[len(earlier or ()) :].tolist())
+        self.estimator_, self.n_outputs_ = self._tree_kind(**settings), targets.n_outputs
+        if targets.classes:
+            record_classes(self, targets.classes)
+        if fit.states:
+            self._forest = self._with_trees(earlier, fit, table, schema, targets)
+        if self.oob_score:
+            self._score_out_of_bag(self._out_of_bag_means(table), targets)
+
+    def _bootstrap_for(self, targets: Targets) -> Bootstrap | None:
+        if not self.bootstrap:
+            if self.max_samples is not None:
+                raise ValueError("max_samples cannot be set if bootstrap=False.")
+            if self.oob_score:
+                raise ValueError("Out of bag estimation is only available if bootstrap=True.")
+            return None
+        n_rows, weights, n_draws = len(targets.values), to_host(targets.weights), self.max_samples
+        if n_draws is None:
+            n_draws = n_rows
+        elif not isinstance(n_draws, Integral):
+            n_draws = n_draws * (n_rows if weights is None else float(weights.sum()))
+            if n_draws < min(n_rows, max(10, n_rows ** (1 / 3))):
+                warnings.warn(
+                    f"max_samples={self.max_samples!r} gives a low number of bootstrap samples: "
+                    f"{max(1, int(n_draws))}. {_MAX_SAMPLES_RULE}",
+                    stacklevel=5,
+                )
+        if n_draws > MAX_ROWS:
+            raise ValueError(
+                f"max_samples={self.max_samples!r} asks for {n_draws:.3g} draws, and the limit is "
+                f"{MAX_ROWS:,}. {_MAX_SAMPLES_RULE}"
+            )
+        return make_bootstrap(n_rows, max(1, int(n_draws)), weights)
+
+    def _check_warm_start(self, earlier: Forest, targets: Targets) -> None:
+        if self.n_estimators < len(earlier):
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to "
+                f"len(estimators_)={len(earlier)} when warm_start=True."
+            )
+        if targets.n_outputs != self.n_outputs_:
+            raise ValueError(f"y has {targets.n_outputs} outputs, and the model {self.n_outputs_}.")
+        refuse_other_classes(self._classes(), targets.classes)
+        if self.n_estimators == len(earlier):
+            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+            warnings.warn(message, stacklevel=5)
+
+    def _with_trees(
+        self, earlier: Forest | None, fit: Planted, table: Any, schema: Schema, targets: Targets
+    ) -> Forest:
+        problem = Problem(
+            self._tree_kind(**fit.parameters, random_state=0),
+            table,
+            schema,
+            targets,
+            self.bootstrap,
+        )
+        balances = self.bootstrap and vars(self).get("class_weight") == "balanced_subsample"
+
+        def job(trainer: Trainer) -> list[Packed]:
+            with progress(len(fit.states), "tree", self.verbose) as advance:
+                return Planting(problem, trainer, fit.bootstrap, balances).grow(fit.states, advance)
+
+        packed, self.device_ = train(
+            job, table, problem.criterion, len(fit.states), self.device, self.n_jobs
+        )
+        parts, remainders = map(list, zip(*packed, strict=True))
+        n_classes = [len(own) for own in targets.classes] or [1] * targets.n_outputs
+        base = np.zeros(len(n_classes) * max(n_classes))
+        before = earlier or Forest(empty_grove(base, table.shape[1], schema), [], [], n_classes)
+        grove = before.grove.extended(parts)
+        return Forest(grove, before.remainders + remainders, [*before.fits, fit], n_classes)
+
+    def _out_of_bag_means(self, table: Any) -> np.ndarray:
+        """`[row, output, class]`, from the trees that did not draw each row."""
+        grove, n_rows, xp = self._forest.grove, table.shape[0], array_module(table)
+        sums, n_trees = grove.start_sums(n_rows, is_on_gpu(table)), xp.zeros(n_rows)
+        for number, (fit, state) in enumerate(self._forest.origins()):
+            if fit.bootstrap is None or fit.n_rows != n_rows:
+                raise ValueError(
+                    "oob_score needs every tree to have drawn from the same rows, but those of an "
+                    "earlier warm start did not."
+                )
+            drawn = fit.bootstrap._replace(cumulative=xp.asarray(fit.bootstrap.cumulative))
+            rows = xp.flatnonzero(drawn.counts(state, xp) < 1)
+            if len(rows):
+                own = sums[rows]
+                add_up(grove.part(number, number + 1), take_rows(table, rows), own, self.n_jobs)
+                sums[rows], n_trees[rows] = own, n_trees[rows] + 1
+        if not n_trees.all():
+            warnings.warn(
+                "Some inputs do not have OOB scores, because every tree drew them. They count as "
+                "predictions of zero. Use more trees.",
+                stacklevel=5,
+            )
+        means = to_host(sums) / np.maximum(to_host(n_trees), 1)[:, None]
+        return means.reshape(n_rows, self.n_outputs_, -1)
+
+    def _score_out_of_bag(self, means: np.ndarray, targets: Targets) -> None:
+        raise NotImplementedError
+
+    def _classes(self) -> list[np.ndarray]:
+        """Those of each output. A regressor has none."""
+        classes = vars(self).get("classes_", [])
+        return classes if isinstance(classes, list) else [classes]
+
+    def _fitted_forest(self) -> Forest:
+        if "_forest" not in vars(self):
+            check_is_fitted(self, "_forest")
+        return self._forest
+
+    def _encoded(self, X: Any) -> Any:
+        grove = self._fitted_forest().grove
+        return self._encode_table(X, grove.schema, grove.is_used)
+
+    def _means(self, X: Any) -> Array:
+        """`[row, output, class]`: the mean of the trees' values."""
+        table, forest = self._encoded(X), self._forest
+        sums = forest.grove.sums(table, is_on_gpu(X), self.n_jobs)
+        sums /= len(forest)
+        return sums.reshape(len(sums), self.n_outputs_, -1)
+
+    @cached_property
+    def _estimators(self) -> Estimators:
+        self._fitted_forest()
+        return Estimators(self)
+
+    @property
+    def estimators_(self) -> Estimators:
+        """The fitted trees, as a read-only sequence."""
+        return self._estimators
+
+    def __len__(self) -> int:
+        return len(self._fitted_forest())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The rows that each tree drew, ascending, and as often as it drew them."""
+        return [
+            np.arange(fit.n_rows, dtype=np.int32).repeat(
+                fit.bootstrap.counts(state, np) if fit.bootstrap else 1
+            )
+            for fit, state in self._fitted_forest().origins()
+        ]
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The mean of the importances in the trees that have a split."""
+        forest = self._fitted_forest()
+        total = np.zeros(self.n_features_in_)
+        for number in range(len(forest)):
+            total += forest.tree(number).compute_feature_importances()
+        return total / (total.sum() or 1.0)
+
+    def apply(self, X: Any) -> Array:
+        """`[row, tree]`: the number of each row's leaf."""
+        table, grove = self._encoded(X), self._forest.grove
+        leaves = [
+            look_up(grove.part(number, number + 1)[:3], table, is_on_gpu(X), (), self.n_jobs)
+            for number in range(len(grove))
+        ]
+        return array_module(leaves[0]).stack(tuple(leaves)).T
+
+    def decision_path(self, X: Any) -> tuple[Any, np.ndarray]:
+        """A sparse `[row, node]` matrix over all the trees, and where each tree's nodes start."""
+        leaves, forest = to_host(self.apply(X)), self._forest
+        paths = [forest.tree(number).path_matrix(own) for number, own in enumerate(leaves.T)]
+        return sparse.hstack(paths, "csr"), forest.grove.ensemble.roots.copy()

@@ -1,0 +1,1 @@
+"""Boosting on a GPU. Slopes, predictions and rows stay there; only nodes and cuts come back."""

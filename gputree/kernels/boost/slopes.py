@@ -1,0 +1,94 @@
+"""Slopes and losses of all rows, a run of them to each block."""
+
+import numpy as np
+
+from gputree.engine.arithmetic import from_bits, product
+from gputree.engine.boost.losses import (
+    bounded,
+    magnitude_bits,
+    slopes_of,
+    weighted_loss,
+    write_norms,
+)
+from gputree.engine.boost.records import Rules, Sample
+from gputree.engine.records import Array
+from gputree.kernels.block import block_max, block_number, block_scan, grid_thread, thread_and_count
+from gputree.kernels.runtime import cuda, cupy, device_function, kernel
+
+BLOCK_ROWS = 4096
+
+
+def fill_slopes(
+    rules: Rules, sample: Sample, label: int, factors: list[float], slopes: Array
+) -> list[int]:
+    """Returns the `magnitude_bits` of the largest gradient and hessian."""
+    largest = cupy.zeros(2)
+    _fill.per_block(-(-len(slopes) // BLOCK_ROWS), rules, sample, label, *factors, slopes, largest)
+    return largest.get().view(np.int64).tolist()
+
+
+def sum_losses(rules: Rules, sample: Sample, factor: float, limit: float) -> tuple[int, int, int]:
+    largest, sums = cupy.zeros(1), cupy.zeros(2, np.int64)
+    _sum.per_block(
+        -(-len(sample.targets) // BLOCK_ROWS), rules, sample, factor, limit, largest, sums
+    )
+    training, held_out = sums.get().tolist()
+    return largest.get().view(np.int64).item(), training, held_out
+
+
+@device_function
+def _own_rows(sample: Sample) -> tuple[int, int, int]:
+    thread, n_threads = thread_and_count()
+    start = block_number() * BLOCK_ROWS
+    return start + thread, min(start + BLOCK_ROWS, len(sample.targets)), n_threads
+
+
+@device_function
+def _raise_to(largest: Array, index: int, bits: int) -> None:
+    own = block_max(from_bits(bits))
+    if cuda.threadIdx.x == 0:
+        cuda.atomic.max(largest, index, own)
+
+
+@kernel
+def _fill(
+    rules: Rules,
+    sample: Sample,
+    label: int,
+    gradient_factor: float,
+    hessian_factor: float,
+    slopes: Array,
+    largest: Array,
+) -> None:
+    (start, stop, step), factors = _own_rows(sample), (gradient_factor, hessian_factor)
+    steepest = sharpest = 0
+    for row in range(start, stop, step):
+        slopes[row], gradient, hessian = slopes_of(rules.loss, rules, sample, label, row, factors)
+        steepest, sharpest = max(steepest, gradient), max(sharpest, hessian)
+    for index in range(2):
+        _raise_to(largest, index, sharpest if index else steepest)
+
+
+@kernel
+def _sum(
+    rules: Rules, sample: Sample, factor: float, limit: float, largest: Array, sums: Array
+) -> None:
+    start, stop, step = _own_rows(sample)
+    bits = everywhere = held_out = 0
+    for row in range(start, stop, step):
+        own = weighted_loss(rules.loss, rules, sample, row)
+        term = int(bounded(product(own, factor), limit))
+        bits, everywhere = max(bits, magnitude_bits(own)), everywhere + term
+        held_out += term if sample.weights[row] < 0.0 else 0
+    _raise_to(largest, 0, bits)
+    for index in range(2):
+        total = block_scan(held_out if index else everywhere - held_out)[1]
+        if cuda.threadIdx.x == 0:
+            cuda.atomic.add(sums, index, total)
+
+
+@kernel
+def normalize(count: int, sample: Sample, sums: Array) -> None:
+    row = grid_thread()
+    if row < count:
+        write_norms(sample, row, row + 1, sums[row:])
