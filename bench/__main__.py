@@ -14,6 +14,9 @@ def main(arguments=None):
         "pruning": pruning,
     }
     parser.add_argument("section", nargs="?", choices=sections, default="speed")
+    parser.add_argument(
+        "--model", choices=peers.MODELS, default="tree", help="for speed and accuracy"
+    )
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument(
         "--data", nargs="+", help=f"generated, {', '.join(data.REAL)}, or the path of HIGGS.csv.gz"
@@ -23,8 +26,7 @@ def main(arguments=None):
         "--depth",
         nargs="+",
         type=lambda text: int(text) or None,
-        default=[8, None],
-        help="0: no limit",
+        help="0: no limit, which in boosting means 31 leaves",
     )
     for_speed.add_argument(
         "--peers", nargs="+", choices=peers.LIBRARIES, help="default: all installed"
@@ -38,7 +40,10 @@ def main(arguments=None):
     for_accuracy = parser.add_argument_group("accuracy")
     for_accuracy.add_argument("--splits", type=int, default=5)
     for_accuracy.add_argument(
-        "--settings", nargs="+", choices=accuracy.SETTINGS, default=list(accuracy.SETTINGS)
+        "--settings",
+        nargs="+",
+        choices=accuracy.SETTINGS,
+        help="default: all for a tree, else unlimited",
     )
     options = parser.parse_args(arguments)
     usual = list(data.REAL)[:4] if options.section == "accuracy" else ["generated"]

@@ -11,31 +11,75 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from bench.cases import CASES, make_case
-from bench.lockstep import CATEGORY_STAGES, STAGES, assert_same_tree, check_stage
+import gputree
+from bench.cases import BOOSTING, CASES, FORESTS, make_case
+from bench.lockstep import (
+    CATEGORY_STAGES,
+    STAGES,
+    assert_same_ensemble,
+    assert_same_tree,
+    check_stage,
+)
 from bench.measure import median_seconds
-from gputree import DecisionTreeClassifier
 from gputree.cpu.workers import usable_cores
 from gputree.devices import cuda_problem, cuda_runtime
 from gputree.generated import generated_table
 
-CHECKS = (*STAGES, "predict", "trees")
-_CHECK_SECONDS, _TIMING_SECONDS = 300, 100
+_ENSEMBLES = {"forests": FORESTS, "boosting": BOOSTING}
+CHECKS = (*STAGES, "predict", "trees", *_ENSEMBLES)
+ALL_CASES = [*CASES, *FORESTS, *BOOSTING]
+_CHECK_SECONDS, _TIMING_SECONDS = 300, 200
 _TIMED_STAGES = [stage for stage in STAGES if stage not in CATEGORY_STAGES]
+
+
+def _check_ensemble(case, options):
+    model, data = make_case(case, options.ensemble_rows, max_bins=min(options.max_bins, 255))
+    model.set_params(device="cpu").fit(*data)
+    assert_same_ensemble(model, clone(model).set_params(device="cuda").fit(*data))
+    rows = data[0][: options.ensemble_rows // 10]
+    on_gpu = model.predict(cuda_runtime().cupy.asarray(rows)).get()
+    assert_allclose(on_gpu, model.predict(rows), 1e-14)  # a link's last digit is the device's own
+    return 1
+
+
+def _time_ensembles(options):
+    cupy = cuda_runtime().cupy
+    wait, n_trees = cupy.cuda.get_current_stream().synchronize, options.timed_trees
+    forest = gputree.RandomForestClassifier(n_trees, max_depth=30)
+    boosted = gputree.HistGradientBoostingClassifier(
+        max_iter=n_trees, max_depth=8, max_leaf_nodes=None, early_stopping=False
+    )
+    print(f"\nms, {n_trees} trees")
+    for name, model, shape in (
+        ("forest, depth 30", forest, (min(options.timed_rows, 465_000), 54, 7)),
+        ("boosting, depth 8", boosted, (options.timed_rows, 28, 2)),
+    ):
+        X, y = map(cupy.asarray, generated_table(*shape))
+        model.set_params(device="cuda", verbose=-1)
+        # The first of each compiles.
+        fit, predict = (
+            [median_seconds(call, 1) for _ in range(2)][1] * 1e3
+            for call in (partial(model.fit, X, y), lambda m=model, X=X: (m.predict(X), wait()))
+        )
+        print(f"{name}, {len(X):,} × {X.shape[1]}: fit {fit:.0f}, predict {predict:.1f}")
 
 
 def _check(name, options):
     calls = 0
-    for case in options.cases:
+    for case in [case for case in options.cases if case in _ENSEMBLES.get(name, CASES)]:
+        print(f"case: {case}", file=sys.stderr)
+        if name in _ENSEMBLES:
+            calls += _check_ensemble(case, options)
+            continue
         rows = options.rows if name == "trees" else options.stage_rows
         model, data = make_case(case, rows, max_depth=options.max_depth, max_bins=options.max_bins)
-        print(f"case: {case}", file=sys.stderr)
         if name in STAGES:
             calls += check_stage(name, model, *data)
             continue
@@ -69,7 +113,9 @@ def _time_stages(options):
 
     columns = {}
     for depth in dict.fromkeys([min(8, options.max_depth or 8), options.max_depth]):
-        model = DecisionTreeClassifier(max_depth=depth, max_bins=options.max_bins, device="cuda")
+        model = gputree.DecisionTreeClassifier(
+            max_depth=depth, max_bins=options.max_bins, device="cuda"
+        )
         seconds = columns[f"depth {depth}"] = Counter()
         model.fit(X, y).apply(X)
         with ExitStack() as patches:
@@ -104,9 +150,11 @@ def _options():
     parser = argparse.ArgumentParser("python -m bench.gpu_check", description=__doc__)
     parser.add_argument("--only", choices=[*CHECKS, "times"], help="run one part, in this process")
     parser.add_argument("--checks", nargs="+", choices=CHECKS, default=CHECKS, metavar="CHECK")
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="CASE")
+    parser.add_argument("--cases", nargs="+", choices=ALL_CASES, default=ALL_CASES, metavar="CASE")
     parser.add_argument("--stage-rows", type=int, default=100_000)
     parser.add_argument("--rows", type=int, default=1_000_000, help="for whole trees")
+    parser.add_argument("--ensemble-rows", type=int, default=300_000)
+    parser.add_argument("--timed-trees", type=int, default=100, help="0: time no ensemble")
     parser.add_argument("--timed-rows", type=int, default=10_000_000)
     parser.add_argument("--max-depth", type=int)
     parser.add_argument("--max-bins", type=int, default=255)
@@ -123,7 +171,8 @@ def main():
     if problem := cuda_problem():
         sys.exit(problem)
     if options.only == "times":
-        return _time_stages(options)
+        _time_stages(options)
+        return _time_ensembles(options) if options.timed_trees else None
     if options.only:
         return _check(options.only, options)
     failures = 0

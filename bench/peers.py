@@ -1,6 +1,6 @@
-"""Each library's fastest honest way to grow one tree.
+"""Each library's fastest honest way to grow one tree, a forest or a boosted model.
 
-For XGBoost and LightGBM that is one unshrunk, unpenalized boosting round, and for oneDAL a forest
+For XGBoost and LightGBM a tree is one unshrunk, unpenalized boosting round, and for oneDAL a forest
 of one tree without sampling. Among many classes LightGBM grows a tree per class.
 """
 
@@ -68,23 +68,84 @@ def _lightgbm(n_classes, depth, _device):
     )
 
 
+def _forest(module, family="RandomForest"):
+    def make(n_classes, depth, device):
+        kind = _kind(importlib.import_module(module), family, n_classes)
+        own = {"device": device} if module == "gputree" else {}
+        return kind(FOREST_TREES, max_depth=depth, n_jobs=usable_cores(), random_state=0, **own)
+
+    return make
+
+
+def _histogram_boosting(module):
+    def make(n_classes, depth, device):
+        kind = _kind(importlib.import_module(module), "HistGradientBoosting", n_classes)
+        own = {"device": device} if module == "gputree" else {}
+        leaves = None if depth else LEAVES
+        return kind(
+            max_depth=depth, max_leaf_nodes=leaves, early_stopping=False, random_state=0, **own
+        )
+
+    return make
+
+
+def _xgboost_rounds(n_classes, depth, device):
+    import xgboost
+
+    growth = {} if depth else {"max_leaves": LEAVES, "grow_policy": "lossguide"}
+    return _kind(xgboost, "XGB", n_classes)(
+        learning_rate=0.1, max_depth=depth or 0, device=device, n_jobs=usable_cores(), **growth
+    )
+
+
+def _lightgbm_rounds(n_classes, depth, _device):
+    import lightgbm
+
+    return _kind(lightgbm, "LGBM", n_classes)(
+        max_depth=depth or -1,
+        num_leaves=2**depth if depth else LEAVES,
+        n_jobs=usable_cores(),
+        verbose=-1,
+    )
+
+
+FOREST_TREES = 30
+LEAVES = 31  # of a boosted tree with no limit on its depth; all libraries default to 100 rounds
 LIBRARIES = {
-    "gputree": ("gputree", _gputree),
-    "scikit-learn": ("sklearn", _scikit_learn),
-    "oneDAL": ("sklearnex", _onedal),
-    "XGBoost": ("xgboost", _xgboost),
-    "LightGBM": ("lightgbm", _lightgbm),
+    "gputree": "gputree",
+    "scikit-learn": "sklearn",
+    "oneDAL": "sklearnex",
+    "XGBoost": "xgboost",
+    "LightGBM": "lightgbm",
+}
+_FORESTS = {
+    "gputree": "gputree",
+    "scikit-learn": "sklearn.ensemble",
+    "oneDAL": "sklearnex.ensemble",
+}
+MODELS = {
+    "tree": dict(
+        zip(LIBRARIES, (_gputree, _scikit_learn, _onedal, _xgboost, _lightgbm), strict=True)
+    ),
+    "forest": {name: _forest(module) for name, module in _FORESTS.items()},
+    "extra-trees": {name: _forest(module, "ExtraTrees") for name, module in _FORESTS.items()},
+    "boosting": {
+        "gputree": _histogram_boosting("gputree"),
+        "scikit-learn": _histogram_boosting("sklearn.ensemble"),
+        "XGBoost": _xgboost_rounds,
+        "LightGBM": _lightgbm_rounds,
+    },
 }
 ON_GPU = ("gputree", "XGBoost")
 
 
-def installed():
-    return [name for name, (module, _) in LIBRARIES.items() if importlib.util.find_spec(module)]
+def installed(model):
+    return [name for name in MODELS[model] if importlib.util.find_spec(LIBRARIES[name])]
 
 
-def make_model(name, n_classes, depth, device):
+def make_model(name, n_classes, depth, device, model="tree"):
     """`n_classes` is 0 for regression."""
-    return LIBRARIES[name][1](n_classes, depth, device)
+    return MODELS[model][name](n_classes, depth, device)
 
 
 def node_count(model):
@@ -95,4 +156,8 @@ def node_count(model):
     if hasattr(model, "booster_"):
         lines = model.booster_.model_to_string().splitlines()
         return sum(2 * int(line[11:]) - 1 for line in lines if line.startswith("num_leaves="))
-    return model.estimators_[0].tree_.node_count
+    if hasattr(model, "_grove"):
+        return len(model._grove.ensemble.routes)
+    if hasattr(model, "_predictors"):
+        return sum(len(tree.nodes) for trees in model._predictors for tree in trees)
+    return sum(tree.tree_.node_count for tree in model.estimators_)

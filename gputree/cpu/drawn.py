@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gputree.cpu.intrinsics import prefetch_row
 from gputree.cpu.network import BLOCK, sort_first
 from gputree.engine import subtree
-from gputree.engine.arithmetic import choose, ordered_bits, wide
+from gputree.engine.arithmetic import ordered_bits, wide
 from gputree.engine.choices import is_too_late, no_choice
+from gputree.engine.criteria import Pair, pair_gain
 from gputree.engine.draws import drawn_feature
+from gputree.engine.fixed_point import is_scaled
 from gputree.engine.lists import Listed, Scratch, Subtree, is_constant, is_stopped, search_list
-from gputree.engine.records import NONE, Array, Rules
+from gputree.engine.records import ENTROPY, NONE, Array, Entries, Record, Rules
 from gputree.engine.subtree import ITEM_MASK, KEY_SHIFT
 from gputree.engine.sweep import MISSING_FLAG, PLACE_SHIFT
 from gputree.jit import inlined
@@ -27,11 +30,22 @@ _LAST_PLACE = 0x7FFFFFFF
 
 class DrawnLists(NamedTuple):
     items: Array  # two lists: the best draw's so far, and the next one's
+    rows: Array  # the open node's
+    values: Array  # theirs, in one feature
     low_halves: Array  # [entry]: the bits of a float64 that its place leaves out
 
 
 def make_lists(longest: int) -> DrawnLists:
-    return DrawnLists(np.empty((2, longest + BLOCK), np.int64), np.empty(longest, np.uint32))
+    items, rows = np.empty((2, longest + BLOCK), np.int64), np.empty(longest, np.int32)
+    return DrawnLists(items, rows, np.empty(longest), np.empty(longest, np.uint32))
+
+
+def fetch_rows(
+    lists: DrawnLists, _rules: Rules, table: Table, entries: Entries, root: Record, _job: int
+) -> DrawnLists:
+    for row in entries.rows[: root.size]:
+        prefetch_row(table, row)
+    return lists
 
 
 @inlined
@@ -41,19 +55,21 @@ def _single_place(value: float) -> int:
 
 
 @inlined
-def _list_feature(table: Table, work: Subtree, feature: int, items: Array, lows: Array) -> None:
-    node, rows = work.stack[0], work.entries.rows
-    members = work.order[node.start : node.start + node.size]
+def _list_feature(
+    table: Table, lists: DrawnLists, members: Array, feature: int, items: Array
+) -> None:
+    """A loop that only reads lets many cache misses overlap, and the others can be vectorized."""
+    values, missing = lists.values, _LAST_PLACE << PLACE_SHIFT | MISSING_FLAG
     for position in range(len(members)):
-        index = members[position]
-        value = value_at(table, rows[index], feature)
-        if table.is_double:
-            bits = ordered_bits(value)
-            place, lows[index] = bits >> PLACE_SHIFT, bits & _LOW_HALF
-        else:
-            place = _single_place(value)
-        missing = _LAST_PLACE << PLACE_SHIFT | MISSING_FLAG
-        items[position] = choose(math.isnan(value), missing, place << PLACE_SHIFT) | index
+        values[position] = value_at(table, lists.rows[position], feature)
+    for position in range(len(members)):
+        value = values[position]
+        place = ordered_bits(value) >> PLACE_SHIFT if table.is_double else _single_place(value)
+        items[position] = (missing if math.isnan(value) else place << PLACE_SHIFT) | members[
+            position
+        ]
+    for position in range(len(members) if table.is_double else 0):
+        lists.low_halves[members[position]] = ordered_bits(values[position]) & _LOW_HALF
 
 
 @inlined
@@ -98,16 +114,36 @@ def _sort_list(table: Table, items: Array, size: int, lows: Array) -> None:
             break
 
 
+@inlined
+def _perfect_score(rules: Rules, work: Subtree, scratch: Scratch) -> float:
+    """That of a cut which parts two classes. A later draw could only tie with it."""
+    if (
+        not rules.n_classes
+        or len(scratch.left) > 2
+        or is_scaled(rules)
+        or rules.criterion > ENTROPY
+    ):
+        return math.inf
+    weight, second = work.total[0], work.total[1]
+    return pair_gain(rules, Pair(second, second, weight, second))
+
+
 def split_by_draws(
     lists: DrawnLists, rules: Rules, table: Table, work: Subtree, scratch: Scratch, count: int
 ) -> bool:
     """Search the open node, and write its split as number `count`, if it is worth making."""
     node, split, best, free = work.stack[0], work.splits[count], no_choice(), 0
+    members, perfect = (
+        work.order[node.start : node.start + node.size],
+        _perfect_score(rules, work, scratch),
+    )
+    for position in range(len(members)):
+        lists.rows[position] = work.entries.rows[members[position]]
     for draw in range(rules.n_features):
-        if is_too_late(rules, best, draw) or is_stopped(scratch.stop):
+        if best.score >= perfect or is_too_late(rules, best, draw) or is_stopped(scratch.stop):
             break
         feature, items = drawn_feature(rules, node.seed, draw), lists.items[free]
-        _list_feature(table, work, feature, items, lists.low_halves)
+        _list_feature(table, lists, members, feature, items)
         _sort_list(table, items, node.size, lists.low_halves)
         if not is_constant(items[: node.size]):
             listed, before = Listed(items[: node.size], feature, draw, NONE, 0), best.code

@@ -20,13 +20,14 @@ MIN_TASK_ROWS = 8192
 _TASKS_PER_THREAD = 2
 _SPARE_BYTES = 64 << 20
 _LINE_WORDS = 8
+_BLOCK_ROWS = 128
 
 
-class Picked(NamedTuple):
-    """A tile's drawn features, and one row's codes in them."""
+class Drawn(NamedTuple):
+    """A tile's drawn features, and a block of entries."""
 
     features: Array
-    codes: Array
+    block: Array  # [entry]: the start of its row of codes, and its two amounts
 
 
 def spare_slots(n_threads: int, histogram_size: int) -> int:
@@ -54,7 +55,7 @@ def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) 
     def build(span: slice, features: slice) -> None:
         # The padding keeps one bin of every feature from falling into the same cache set.
         tile = np.zeros((width, n_codes * bin_words + _LINE_WORDS), np.int64)
-        picked = Picked(np.empty(width, np.int64), np.empty(width, state.codes.dtype))
+        drawn = Drawn(np.empty(width, np.int64), np.empty((_BLOCK_ROWS, 3), np.int64))
         for first in range(features.start, features.stop, width):
             _build(
                 state.rules,
@@ -66,7 +67,7 @@ def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) 
                 now[span],
                 first,
                 bin_words,
-                picked,
+                drawn,
                 tile[: features.stop - first],
                 histograms,
             )
@@ -102,17 +103,20 @@ def _build(
     parent_slots: Array,
     first: int,
     bin_words: int,
-    picked: Picked,
+    drawn: Drawn,
     tile: Array,
     histograms: Array,
 ) -> None:
-    """`tile[feature, bin * bin_words + word]` holds zeros before and after."""
+    """`tile[column, bin * bin_words + word]` holds zeros before and after."""
     for index, piece in enumerate(pieces):
         node = nodes[piece.node]
-        for column in range(len(tile) if rules.n_drawn else 0):
-            draw = min(node.first_draw + first + column, rules.n_features - 1)
-            picked.features[column] = drawn_feature(rules, node.seed, draw)
-        _count(rules, codes[node.tree], entries, node, piece, first, bin_words, picked, tile)
+        if rules.n_drawn:
+            for column in range(len(tile)):
+                draw = min(node.first_draw + first + column, rules.n_features - 1)
+                drawn.features[column] = drawn_feature(rules, node.seed, draw)
+            _count_drawn(rules, codes[node.tree], entries, node, piece, bin_words, drawn, tile)
+        else:
+            _count(rules, codes[node.tree], entries, node, piece, first, bin_words, tile)
         for feature in range(len(tile)):
             bins = histograms[slots[index], first + feature]
             _accumulate(rules, tile[feature], bin_words, bins)
@@ -132,42 +136,82 @@ def _count(
     piece: Record,
     first: int,
     bin_words: int,
-    picked: Picked,
     tile: Array,
 ) -> None:
     n_features, stride = tile.shape
     cells, rows, last = tile.reshape(tile.size), entries.rows, piece.stop - 1
-    first = 0 if rules.n_drawn else first
     for position in range(piece.start, piece.stop):
-        later = rows[at(min(position + LOOKAHEAD, last))] * codes.shape[1]
+        later = rows[at(min(position + LOOKAHEAD, last))] * codes.shape[1] + first
+        prefetch(codes, later)
+        prefetch(codes, later + n_features - 1)
         row = codes[at(rows[at(position)])]
-        if rules.n_drawn:
-            for column in range(n_features):
-                prefetch(codes, later + picked.features[column])
-                picked.codes[column] = row[at(picked.features[column])]
-            row = picked.codes
-        else:
-            prefetch(codes, later + first)
-            prefetch(codes, later + first + n_features - 1)
         weight, target = amounts_of(rules, node, entries, at(position))
         if has_outputs(rules):
             _count_outputs(rules, node, rows[at(position)], weight, row[first:], bin_words, tile)
-        elif bin_words == 1:
-            for feature in range(n_features):
-                cells[at(feature * stride + row[at(first + feature)])] += target << 32 | 1
-        elif bin_words == 2:
-            counts = weight << 32 | 1 if rules.weighted else weight
-            for feature in range(n_features):
-                add_pair(cells, feature * stride + row[at(first + feature)] * 2, counts, target)
+            continue
+        for feature in range(n_features):
+            _add(
+                rules, cells, feature * stride, row[at(first + feature)], bin_words, weight, target
+            )
+
+
+@inlined
+def _add(
+    rules: Rules, cells: Array, first: int, code: int, bin_words: int, weight: int, target: int
+) -> None:
+    if bin_words == 1:
+        cells[at(first + code)] += target << 32 | 1
+    elif bin_words == 2:
+        add_pair(cells, first + code * 2, weight << 32 | 1 if rules.weighted else weight, target)
+    else:
+        cell = first + code * bin_words
+        if rules.weighted:
+            cells[at(cell)] += 1
+        if rules.n_classes > 2:
+            cells[at(cell + rules.weighted + 1 + target)] += weight
         else:
-            for feature in range(n_features):
-                cell = feature * stride + row[at(first + feature)] * bin_words
-                if rules.weighted:
-                    cells[at(cell)] += 1
-                if rules.n_classes > 2:
-                    cells[at(cell + rules.weighted + 1 + target)] += weight
-                else:
-                    add_pair(cells, cell + 1, weight, target)
+            add_pair(cells, cell + 1, weight, target)
+
+
+@inlined
+def _count_drawn(
+    rules: Rules,
+    codes: Array,
+    entries: Entries,
+    node: Record,
+    piece: Record,
+    bin_words: int,
+    drawn: Drawn,
+    tile: Array,
+) -> None:
+    """A column at a time, for a block of entries, since a row has few codes to count."""
+    all_codes, block, rows, last = (
+        codes.reshape(codes.size),
+        drawn.block,
+        entries.rows,
+        piece.stop - 1,
+    )
+    n_lines = len(tile) if codes.strides[0] > 8 * _LINE_WORDS else 1
+    for start in range(piece.start, piece.stop, _BLOCK_ROWS):
+        count = min(_BLOCK_ROWS, piece.stop - start)
+        for index in range(count):
+            later = rows[at(min(start + index + _BLOCK_ROWS, last))]
+            for column in range(n_lines):
+                prefetch(codes, later * codes.shape[1] + drawn.features[column])
+            block[index, 0] = rows[at(start + index)] * codes.shape[1]
+            block[index, 1], block[index, 2] = amounts_of(rules, node, entries, at(start + index))
+        for column in range(len(tile)):
+            own, cells = all_codes[drawn.features[column] :], tile[column]
+            for index in range(count):
+                _add(
+                    rules,
+                    cells,
+                    0,
+                    own[at(block[index, 0])],
+                    bin_words,
+                    block[index, 1],
+                    block[index, 2],
+                )
 
 
 @extension

@@ -1,16 +1,27 @@
-"""Prefetching and paired adds, which Numba does not emit by itself."""
+"""Prefetching, alignment and paired adds, which Numba does not provide."""
 
+import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gputree.jit import dispatched
+from gputree.jit import dispatched, inlined
 from gputree.table import Columns, SparseRows, Table, address_of, cell_of
 
 LOOKAHEAD = 24  # entries between asking for a row and reading it
+_MOST_LINES_AHEAD = 8
+_LINE_BYTES = 64
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """It starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _LINE_BYTES, np.uint8)
+    return memory[-memory.ctypes.data % _LINE_BYTES :][:size].view(dtype).reshape(shape)
 
 
 def cell_address(context: Any, builder: Any, signature: Any, operands: Any) -> Any:
@@ -61,7 +72,7 @@ def add_pair(_typing: Any, array: Any, _cell: Any, _first: Any, _second: Any) ->
     return types.void(array, types.intp, types.int64, types.int64), emit
 
 
-@dispatched({Columns: lambda *_: None})
+@dispatched({Columns: lambda *_: None, SparseRows: lambda *_: None})
 def prefetch_cell(table: Table, cell: int) -> None:
     if table.is_double:
         prefetch(table.doubles, cell)
@@ -82,3 +93,19 @@ def prefetch_value(table: Table, row: int, feature: int) -> None:
 def features_per_line(table: Table) -> int:
     """How many of a row's values to read together: those that may share a cache line."""
     return 16 if table.column_step == 1 else 1
+
+
+@dispatched({Columns: lambda _: (0, 1), SparseRows: lambda _: (0, 1)})
+def narrow_steps(table: Table) -> tuple[int, int]:
+    """The cells in a row and in a cache line. No row has any unless it is narrow and contiguous."""
+    line = 8 if table.is_double else 16
+    is_narrow = table.column_step == 1 and table.row_step <= _MOST_LINES_AHEAD * line
+    return table.row_step * is_narrow, line
+
+
+@inlined
+def prefetch_row(table: Table, row: int) -> None:
+    """Only a narrow one."""
+    row_step, line = narrow_steps(table)
+    for cell in range(0, row_step + line - 1 if row_step else 0, line):
+        prefetch_cell(table, row * row_step + min(cell, row_step - 1))

@@ -4,19 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from gputree.cpu.intrinsics import prefetch, prefetch_cell
+from gputree.cpu.intrinsics import narrow_steps, prefetch, prefetch_cell
 from gputree.cpu.workers import Workers, spans_of, thread_count
-from gputree.engine.arithmetic import at
+from gputree.engine.arithmetic import at, choose, wide
 from gputree.engine.records import Array
 from gputree.engine.routing import Ensemble, add_leaf, child_for, is_split, routing_of
 from gputree.jit import compiled, dispatched, inlined
-from gputree.table import Columns, Table, as_table, is_sparse
+from gputree.table import Columns, Matrix, Table, as_table, is_sparse
 
 TASK_ROWS = 1 << 15
 _TASK_VALUES = 1 << 19
-_TASK_WALKS = 1 << 22
+_TASK_WALKS = 1 << 23
 _BLOCK_ROWS = 128
-_MOST_LINES_AHEAD = 8
+_LEVELS_AT_ONCE = 4  # between passes that drop the rows which have reached a leaf
+_LINES_PER_LEVEL = 32
 _ONE_ROOT, _NO_SUMS = np.zeros(2, np.int64), np.zeros((0, 0))
 
 
@@ -33,7 +34,7 @@ def look_up(
             alone = Ensemble(*routing, _ONE_ROOT, _NO_SUMS)
             _walk_sparse(X, span, alone, found, _NO_SUMS)
         else:
-            _descend(table, span.start, *routing, np.empty(_BLOCK_ROWS, np.intp), found)
+            _descend(table, span.start, *routing, np.empty(2 * _BLOCK_ROWS, np.intp), found)
         for mapping in maps:
             found = mapping.take(found, axis=0)
         return found
@@ -53,7 +54,7 @@ def add_up(ensemble: Ensemble, X: Any, sums: np.ndarray, n_jobs: int | None) -> 
     table = None if is_sparse(X) else as_table(X)
 
     def add(span: slice) -> None:
-        found = np.empty(_BLOCK_ROWS + span.stop - span.start, np.intp)
+        found = np.empty(2 * _BLOCK_ROWS + span.stop - span.start, np.intp)
         if table is None:
             _walk_sparse(X, span, ensemble, found, sums[span])
         else:
@@ -69,16 +70,51 @@ def add_up(ensemble: Ensemble, X: Any, sums: np.ndarray, n_jobs: int | None) -> 
 
 def _task_rows(X: Any, n_trees: int) -> int:
     """Many rows repay bringing a tree into the cache, and short tasks let Ctrl-C be heard."""
-    most = max(1, min(TASK_ROWS, _TASK_WALKS // n_trees))
+    most = max(1, min(TASK_ROWS * min(n_trees, 4), _TASK_WALKS // n_trees))
     return max(1, min(most, X.shape[0] * _TASK_VALUES // (X.nnz + 1))) if is_sparse(X) else most
 
 
-@dispatched({Columns: lambda _: (0, 0)})
-def _narrow_steps(table: Table) -> tuple[int, int]:
-    """The cells in a row and in a cache line. No row has any unless it is narrow and contiguous."""
-    line = 8 if table.is_double else 16
-    is_narrow = table.column_step == 1 and table.row_step <= _MOST_LINES_AHEAD * line
-    return table.row_step * is_narrow, line
+@inlined
+def _descend_blocks(
+    table: Table, first_row: int, routing: tuple, room: Array, leaves: Array
+) -> None:
+    """A block of rows goes down a level at a time, so that their cache misses overlap."""
+    (routes, missing_left, subsets), (row_step, line) = routing, narrow_steps(table)
+    rows, nodes = room[:_BLOCK_ROWS], room[_BLOCK_ROWS:]
+    for block in range(0, len(leaves), _BLOCK_ROWS):
+        count = min(_BLOCK_ROWS, len(leaves) - block)
+        ahead = (first_row + block + count) * row_step
+        last = ahead + count * row_step
+        for index in range(count):
+            rows[index], nodes[index] = first_row + block + index, 0
+        while count:
+            for _ in range(_LEVELS_AT_ONCE):
+                # In a narrow row-major table, each level also asks for a part of the next block.
+                for cell in range(ahead, min(ahead + _LINES_PER_LEVEL * line, last), line):
+                    prefetch_cell(table, cell)
+                ahead += _LINES_PER_LEVEL * line
+                for index in range(count):
+                    node = nodes[index]
+                    child = child_for(table, rows[index], routes, missing_left, subsets, node)
+                    nodes[index] = choose(is_split(routes, node), child, node)
+                    prefetch(routes, nodes[index])
+            kept = 0
+            for index in range(count):
+                row, node = rows[index], nodes[index]
+                leaves[at(row - first_row)], rows[at(kept)], nodes[at(kept)] = node, row, node
+                kept += is_split(routes, node)
+            count = kept
+
+
+@dispatched({Columns: lambda _: False})
+def _is_row_major(table: Table) -> bool:
+    return table.column_step == 1
+
+
+@dispatched({Columns: lambda table, _: table})
+def _with_constants(table: Table, is_double: int) -> Table:
+    """The same row-major table, with constants for what the innermost loop would test."""
+    return Matrix(table.singles, table.doubles, is_double, table.row_step, 1)
 
 
 @compiled
@@ -88,40 +124,21 @@ def _descend(
     routes: Array,
     missing_left: Array,
     subsets: Any,
-    active: Array,
-    nodes: Array,
+    room: Array,
+    leaves: Array,
 ) -> None:
-    """A block of rows goes down a level at a time, so that their cache misses overlap."""
-    # In a narrow row-major table, each step also asks for one cache line of the next block.
-    row_step, line = _narrow_steps(table)
-    for block in range(0, len(nodes), _BLOCK_ROWS):
-        count = min(_BLOCK_ROWS, len(nodes) - block)
-        ahead = (first_row + block + count) * row_step
-        last = ahead + count * row_step
-        for index in range(count):
-            active[index], nodes[at(block + index)] = block + index, 0
-        count *= is_split(routes, 0)
-        while count:
-            for index in range(count):
-                if ahead < last:
-                    prefetch_cell(table, ahead)
-                    ahead += line
-                row = active[index]
-                node = nodes[at(row)]
-                nodes[at(row)] = child = child_for(
-                    table, first_row + row, routes, missing_left, subsets, node
-                )
-                prefetch(routes, child)
-            kept = 0
-            for index in range(count):
-                active[at(kept)] = row = active[index]
-                kept += is_split(routes, nodes[at(row)])
-            count = kept
+    routing = routes, missing_left, subsets
+    if not _is_row_major(table):
+        _descend_blocks(table, first_row, routing, room, leaves)
+    elif table.is_double:
+        _descend_blocks(_with_constants(table, wide(1)), first_row, routing, room, leaves)
+    else:
+        _descend_blocks(_with_constants(table, wide(0)), first_row, routing, room, leaves)
 
 
 @compiled
 def _add_up(table: Table, first_row: int, ensemble: Ensemble, room: Array, sums: Array) -> None:
-    active, leaves = room[:_BLOCK_ROWS], room[_BLOCK_ROWS:]
+    active, leaves = room[: 2 * _BLOCK_ROWS], room[2 * _BLOCK_ROWS :]
     for tree in range(len(ensemble.roots) - 1):
         routes, missing_left, subsets = routing_of(ensemble, tree)
         _descend(table, first_row, routes, missing_left, subsets, active, leaves)

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.cpu.intrinsics import aligned_zeros
 from gputree.cpu.quantize import Encoder
 from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.engine.arithmetic import at
 from gputree.engine.records import Array, record
-from gputree.engine.routing import Ensemble, add_leaf
+from gputree.engine.routing import Ensemble
 from gputree.jit import compiled, inlined
 from gputree.table import as_table
 
@@ -27,27 +28,27 @@ MOVE = record(column="i4", source="u1", target="u1", low="u1", span="u1")
 
 
 class Sieve(NamedTuple):
-    ensemble: Ensemble
     encoder: Encoder
     moves: np.ndarray
     first_moves: np.ndarray  # [tree], and one more
-    leaves: np.ndarray  # ROUTE records
-    first_leaves: np.ndarray
+    amounts: np.ndarray  # [leaf]
+    first_leaves: np.ndarray  # [tree]
+    channels: np.ndarray  # [tree]
     n_columns: int
 
     def add_up(self, X: Any, sums: np.ndarray, n_jobs: int | None) -> None:
         """As `predict.add_up`."""
-        table, trees = as_table(X), self[2:6]
+        table, trees = as_table(X), self[1:6]
 
         def add(span: slice) -> None:
-            codes, places = (
-                np.empty((self.n_columns, BLOCK_ROWS), np.uint8),
-                np.empty(BLOCK_ROWS, np.uint8),
-            )
+            codes = aligned_zeros((self.n_columns + 1, BLOCK_ROWS), np.uint8)
+            own = aligned_zeros((sums.shape[1], BLOCK_ROWS), np.float64)
             for start in range(span.start, span.stop, BLOCK_ROWS):
                 rows = slice(start, min(start + BLOCK_ROWS, span.stop))
                 self.encoder.encode(table, rows, codes.reshape(-1), (1, BLOCK_ROWS))
-                _sift(self.ensemble, *trees, codes, places, sums[rows])
+                own[:, : rows.stop - start] = sums[rows].T
+                _sift(*trees, codes[:-1], codes[-1], own)
+                sums[rows] = own[:, : rows.stop - start].T
 
         n_blocks = min(8, max(1, _TASK_MOVES // len(self.moves)))
         with Workers(thread_count(n_jobs)) as workers:
@@ -55,12 +56,16 @@ class Sieve(NamedTuple):
 
 
 def make_sieve(ensemble: Ensemble, most_categories: int) -> Sieve | None:
-    """None if a tree has too many leaves, or a feature too many thresholds or categories."""
+    """None unless each tree is small and adds to one channel, and all codes fit a byte."""
     routes, roots = ensemble.routes, ensemble.roots
     if most_categories > _MISSING or not 1 < np.diff(roots).max(initial=0) < 2 * _MOST_LEAVES:
         return None
     is_leaf = routes["feature"] < 0
-    splits = np.flatnonzero(~is_leaf)
+    splits, leaves_before = np.flatnonzero(~is_leaf), np.append(0, np.cumsum(is_leaf))
+    leaves, first_leaves = routes[is_leaf], leaves_before[roots]
+    channels = leaves["right"][first_leaves[:-1]]
+    if channels.min() < 0 or (channels.repeat(np.diff(first_leaves)) != leaves["right"]).any():
+        return None
     features, columns = np.unique(routes["feature"][splits], return_inverse=True)
     thresholds, missing_left = routes["threshold"][splits], ensemble.missing_left[splits] != 0
     edges = np.full((len(features), _MISSING - 1), np.inf)
@@ -81,7 +86,7 @@ def make_sieve(ensemble: Ensemble, most_categories: int) -> Sieve | None:
         owners, lows, highs = map(np.concatenate, zip((owners, lows, highs), runs, strict=True))
     order = np.argsort(owners, kind="stable")
     order = order[lows[order] <= highs[order]]
-    nodes, leaves_before = splits[owners[order]], np.append(0, np.cumsum(is_leaf))
+    nodes = splits[owners[order]]
     own_roots = roots[np.searchsorted(roots, nodes, "right") - 1]
     moves = np.empty(len(order), MOVE)
     moves["column"], moves["low"] = columns[owners[order]], lows[order]
@@ -92,8 +97,8 @@ def make_sieve(ensemble: Ensemble, most_categories: int) -> Sieve | None:
         Encoder(edges, features.astype(np.int64)),
         np.asarray(np.searchsorted(nodes, roots)),
     )
-    leaves = routes[is_leaf], leaves_before[roots]
-    return Sieve(ensemble, encoder, moves, first_moves, *leaves, len(features))
+    amounts = leaves["threshold"].copy()
+    return Sieve(encoder, moves, first_moves, amounts, first_leaves, channels, len(features))
 
 
 def _runs_of_subsets(
@@ -113,27 +118,28 @@ def _runs_of_subsets(
 @inlined
 def _move(move: Any, codes: Array, places: Array) -> None:
     source, target, low, span = move.source, move.target, move.low, move.span
-    for row in range(len(places)):
+    for row in range(BLOCK_ROWS):
         is_moved = (places[row] == source) & (np.uint8(codes[row] - low) <= span)
         places[row] = target if is_moved else places[row]
 
 
 @compiled
 def _sift(
-    ensemble: Ensemble,
     moves: Array,
     first_moves: Array,
-    leaves: Array,
+    amounts: Array,
     first_leaves: Array,
+    channels: Array,
     codes: Array,
     places: Array,
     sums: Array,
 ) -> None:
-    for tree in range(len(first_moves) - 1):
-        for row in range(len(places)):
+    """Always a whole block, whatever its last rows hold. `sums` is `[channel, row]`."""
+    for tree, channel in enumerate(channels):
+        for row in range(BLOCK_ROWS):
             places[row] = 0
         for move in moves[first_moves[tree] : first_moves[tree + 1]]:
-            _move(move, codes[move.column], places)
-        own = leaves[first_leaves[tree] :]
-        for row in range(len(sums)):
-            add_leaf(ensemble, own[at(places[row])], sums, row)
+            _move(move, codes[at(move.column)], places)
+        own_amounts, own_sums = amounts[first_leaves[tree] :], sums[channel]
+        for row in range(BLOCK_ROWS):
+            own_sums[row] += own_amounts[at(places[row])]

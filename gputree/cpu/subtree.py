@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.cpu.drawn import DrawnLists, make_lists, split_by_draws
+from gputree.cpu.drawn import DrawnLists, fetch_rows, make_lists, split_by_draws
 from gputree.cpu.intrinsics import LOOKAHEAD, features_per_line, prefetch_value
 from gputree.cpu.partition import copy_entries
 from gputree.cpu.state import State
@@ -140,8 +140,10 @@ def _extend_keys(roots: Array, lists: Array, dropped: Array) -> bool:
     return changed
 
 
-@dispatched({DrawnLists: lambda lists, *_: lists})
-def _rank_lists(lists: Any, rules: Rules, entries: Entries, root: Record, job: int) -> Any:
+@dispatched({DrawnLists: fetch_rows})
+def _open_lists(
+    lists: Any, rules: Rules, _table: Table, entries: Entries, root: Record, job: int
+) -> Any:
     """One subtree's lists, as those of root 0."""
     for feature in range(rules.n_features):
         subtree.rank_list(rules, entries, root, lists.items[job, feature, : root.size])
@@ -191,7 +193,7 @@ def _grow(
             memory.uses,
             memory.splits[first:],
         )
-        lists = _rank_lists(all_lists, rules, own, root, job)
+        lists = _open_lists(all_lists, rules, table, own, root, job)
         subtree.plant_root(work, root)
         waiting, count = 1, 0
         while waiting:

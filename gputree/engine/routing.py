@@ -58,24 +58,26 @@ def is_split(routes: Array, node: int) -> bool:
 
 @adjustment
 def _by_subset(
-    subsets: Subsets, node: int, value: float, missing_left: bool, goes_left: bool
-) -> bool:
+    subsets: Subsets, route: Record, node: int, value: float, missing_left: Array, child: int
+) -> int:
+    if not math.isnan(route.threshold) or route.feature < 0:
+        return child
     own = subsets.categories[subsets.starts[at(node)] : subsets.starts[at(node + 1)]]
-    if len(own) == 0:
-        return goes_left
-    return missing_left != (own[at(min(count_below(own, value), len(own) - 1))] == value)
+    is_listed = own[at(min(count_below(own, value), len(own) - 1))] == value
+    return choose(is_listed != (missing_left[at(node)] != 0), node + 1, route.right)
 
 
 @inlined
 def child_for(
     table: Table, row: int, routes: Array, missing_left: Array, subsets: Any, node: int
 ) -> int:
-    """`subsets` is () for a tree that has none."""
+    """`subsets` is () for a tree that has none. For a leaf, the result means nothing."""
     route = routes[at(node)]
-    value = value_at(table, row, route.feature)
-    goes_left = missing_left[at(node)] != 0 if math.isnan(value) else value <= route.threshold
-    goes_left = _by_subset(subsets, node, value, missing_left[at(node)] != 0, goes_left)
-    return choose(goes_left, node + 1, route.right)
+    value = value_at(table, row, max(route.feature, 0))
+    child = choose(value <= route.threshold, node + 1, route.right)
+    if math.isnan(value):
+        child = choose(missing_left[at(node)] != 0, node + 1, route.right)
+    return _by_subset(subsets, route, node, value, missing_left, child)
 
 
 @inlined

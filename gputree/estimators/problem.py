@@ -115,7 +115,7 @@ class Problem:
         """Counting only the drawn features forgoes subtraction, and tallies all categories."""
         tallied = np.count_nonzero(self._extras.features["n_categories"]) if self._extras else 0
         is_quicker = DRAWN_RATIO * (self._max_features + tallied) <= self.X.shape[1]
-        return self._max_features if is_quicker else 0
+        return self._max_features if is_quicker and self.targets.n_outputs == 1 else 0
 
     def rules(self, load: Load) -> Rules:
         model, extras, is_weighted = self.model, self._extras, self._is_weighted

@@ -12,6 +12,7 @@ from gputree.cpu.boost.histogram import make_tile
 from gputree.cpu.boost.member import WORKING_SLOTS, grow_tree
 from gputree.cpu.boost.rows import transpose
 from gputree.cpu.boost.team import Binned, Room, Team
+from gputree.cpu.intrinsics import aligned_zeros
 from gputree.cpu.quantize import Encoder, find_edges
 from gputree.cpu.workers import Workers, spans_of, usable_cores
 from gputree.engine.bins import padded_width
@@ -78,10 +79,10 @@ class CpuBooster:
         team = Team(
             size,
             np.empty(n_rows, np.int64),
-            np.empty((n_slots + size - 1, n_features, 3, N_CODES), np.int64),
+            aligned_zeros((n_slots + size - 1, n_features, 3, N_CODES), np.int64),
             np.zeros((2, size), CUT),
             np.zeros((size, 2), np.int64),
-            np.zeros(16, np.int64)[8:],  # a cache line of its own
+            aligned_zeros((8,), np.int64),
             self._workers.stop[0],
         )
         borders = [n_rows * member // size for member in range(size + 1)]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gputree.cpu.boost.team import Binned
-from gputree.cpu.intrinsics import LOOKAHEAD, add_pair, prefetch
+from gputree.cpu.intrinsics import LOOKAHEAD, add_pair, aligned_zeros, prefetch
 from gputree.engine.arithmetic import at
 from gputree.engine.boost.losses import LOW_HALF
 from gputree.engine.boost.records import GRADIENT, HESSIAN, MISSING, N_CODES, SIZE
@@ -21,8 +21,7 @@ _WIDTH = 32  # features that are counted together, so that their bins stay in ca
 
 def make_tile(n_features: int) -> np.ndarray:
     """It holds zeros before and after each count."""
-    cells = np.zeros(n_features * _STRIDE + 8, np.int64)
-    return cells[-cells.ctypes.data % 64 // 8 :]  # so that no bin straddles two cache lines
+    return aligned_zeros((n_features * _STRIDE,), np.int64)
 
 
 @inlined
