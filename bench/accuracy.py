@@ -51,8 +51,8 @@ def run(options):
                 for library in ("gputree", "scikit-learn")
             )
             print(
-                f"{name:11}{label:10} gputree {_summary(ours):36} scikit-learn {_summary(theirs):36}"
-                f" ratio {np.mean(ours) / np.mean(theirs):.4f}",
+                f"{name:11}{label:10} gputree {_summary(ours):36}"
+                f" scikit-learn {_summary(theirs):36} ratio {np.mean(ours) / np.mean(theirs):.4f}",
                 flush=True,
             )
 

@@ -45,6 +45,7 @@ def test_working_on_the_drawn_features_alone_changes_nothing(case, tune):
         model, (X, y, weights) = make_case(case, 3000, max_bins=15, device="cpu")
         X = X.astype(float)
         X[:, 1] = np.where(np.isnan(X[:, 0]), np.nan, 1 + np.arange(3000) % 97 * 2.0**-45)
+        X[:, 5] = X[:, 2] > 0
         X[:300] = X[0]  # equal rows, so that all draws come to nothing
         forests.append(model.fit(X, y, weights))
     assert_same_ensemble(*forests)

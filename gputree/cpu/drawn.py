@@ -1,4 +1,4 @@
-"""Small nodes that draw few of many features. Each sorts those alone, and keeps no list.
+"""Small nodes that draw few of their features or cuts. Each sorts its own draws.
 
 Without a subtree's own places there are no gaps, so this serves only `Rules.first_wins`. It finds
 the splits that dividing presorted lists would.
@@ -11,6 +11,7 @@ import numpy as np
 
 from gputree.cpu.intrinsics import prefetch_row
 from gputree.cpu.network import BLOCK, sort_first
+from gputree.cpu.single_cut import try_without_sorting
 from gputree.engine import subtree
 from gputree.engine.arithmetic import ordered_bits, wide
 from gputree.engine.choices import is_too_late, no_choice
@@ -55,21 +56,15 @@ def _single_place(value: float) -> int:
 
 
 @inlined
-def _list_feature(
-    table: Table, lists: DrawnLists, members: Array, feature: int, items: Array
-) -> None:
-    """A loop that only reads lets many cache misses overlap, and the others can be vectorized."""
-    values, missing = lists.values, _LAST_PLACE << PLACE_SHIFT | MISSING_FLAG
-    for position in range(len(members)):
-        values[position] = value_at(table, lists.rows[position], feature)
+def _list_values(table: Table, values: Array, members: Array, items: Array, lows: Array) -> None:
+    missing = _LAST_PLACE << PLACE_SHIFT | MISSING_FLAG
     for position in range(len(members)):
         value = values[position]
         place = ordered_bits(value) >> PLACE_SHIFT if table.is_double else _single_place(value)
-        items[position] = (missing if math.isnan(value) else place << PLACE_SHIFT) | members[
-            position
-        ]
+        head = missing if math.isnan(value) else place << PLACE_SHIFT
+        items[position] = head | members[position]
     for position in range(len(members) if table.is_double else 0):
-        lists.low_halves[members[position]] = ordered_bits(values[position]) & _LOW_HALF
+        lows[members[position]] = ordered_bits(values[position]) & _LOW_HALF
 
 
 @inlined
@@ -133,24 +128,36 @@ def split_by_draws(
 ) -> bool:
     """Search the open node, and write its split as number `count`, if it is worth making."""
     node, split, best, free = work.stack[0], work.splits[count], no_choice(), 0
-    members, perfect = (
-        work.order[node.start : node.start + node.size],
-        _perfect_score(rules, work, scratch),
-    )
+    members, values = work.order[node.start : node.start + node.size], lists.values[: node.size]
     for position in range(len(members)):
         lists.rows[position] = work.entries.rows[members[position]]
-    for draw in range(rules.n_features):
-        if best.score >= perfect or is_too_late(rules, best, draw) or is_stopped(scratch.stop):
+    perfect, is_listed = _perfect_score(rules, work, scratch), True
+    for draw in range(rules.n_features + 1):
+        # A last turn lists the best feature, if its cut was found without a list.
+        is_last = (
+            best.score >= perfect or is_too_late(rules, best, draw) or draw == rules.n_features
+        )
+        if (is_last and is_listed) or is_stopped(scratch.stop):
             break
-        feature, items = drawn_feature(rules, node.seed, draw), lists.items[free]
-        _list_feature(table, lists, members, feature, items)
-        _sort_list(table, items, node.size, lists.low_halves)
-        if not is_constant(items[: node.size]):
-            listed, before = Listed(items[: node.size], feature, draw, NONE, 0), best.code
-            best = search_list(rules, table, work, listed, scratch, best)
-            if best.code != before:
-                split.feature, free = feature, 1 - free
-    if best.code == NONE:
+        feature = wide(split.feature) if is_last else drawn_feature(rules, node.seed, draw)
+        items, before = lists.items[free], best.code
+        for position in range(len(values)):  # a loop that only reads lets cache misses overlap
+            values[position] = value_at(table, lists.rows[position], feature)
+        listed = Listed(items[: node.size], feature, draw, NONE, 0)
+        needs_list = is_last
+        if not is_last:
+            needs_list, best = try_without_sorting(rules, work, values, listed, scratch, best)
+        if needs_list:
+            _list_values(table, values, members, items, lists.low_halves)
+            _sort_list(table, items, node.size, lists.low_halves)
+            if is_last:
+                free, is_listed = 1 - free, True
+                break
+            if not is_constant(listed.ranked):
+                best = search_list(rules, table, work, listed, scratch, best)
+        if best.code != before:
+            split.feature, free, is_listed = feature, 1 - free, needs_list
+    if best.code == NONE or not is_listed:
         return False
     ranked = lists.items[1 - free, : node.size]
     return subtree.record_choice(rules, table, work, ranked, scratch, best, split)

@@ -21,6 +21,7 @@ _TASKS_PER_THREAD = 2
 _SPARE_BYTES = 64 << 20
 _LINE_WORDS = 8
 _BLOCK_ROWS = 128
+_COLUMNS_AT_ONCE = 6  # so that an add to a frequent value's bin does not wait for the last
 
 
 class Drawn(NamedTuple):
@@ -184,13 +185,14 @@ def _count_drawn(
     drawn: Drawn,
     tile: Array,
 ) -> None:
-    """A column at a time, for a block of entries, since a row has few codes to count."""
+    """A block of entries at a time, since each has too few codes to hide its other work."""
     all_codes, block, rows, last = (
         codes.reshape(codes.size),
         drawn.block,
         entries.rows,
         piece.stop - 1,
     )
+    cells, stride = tile.reshape(tile.size), tile.shape[1]
     n_lines = len(tile) if codes.strides[0] > 8 * _LINE_WORDS else 1
     for start in range(piece.start, piece.stop, _BLOCK_ROWS):
         count = min(_BLOCK_ROWS, piece.stop - start)
@@ -200,18 +202,14 @@ def _count_drawn(
                 prefetch(codes, later * codes.shape[1] + drawn.features[column])
             block[index, 0] = rows[at(start + index)] * codes.shape[1]
             block[index, 1], block[index, 2] = amounts_of(rules, node, entries, at(start + index))
-        for column in range(len(tile)):
-            own, cells = all_codes[drawn.features[column] :], tile[column]
+        for first in range(0, len(tile), _COLUMNS_AT_ONCE):
+            features, width = drawn.features[first:], len(tile) - first
             for index in range(count):
-                _add(
-                    rules,
-                    cells,
-                    0,
-                    own[at(block[index, 0])],
-                    bin_words,
-                    block[index, 1],
-                    block[index, 2],
-                )
+                row, weight, target = block[index, 0], block[index, 1], block[index, 2]
+                for turn in range(_COLUMNS_AT_ONCE):
+                    if turn < width:
+                        code = all_codes[at(row + features[turn])]
+                        _add(rules, cells, (first + turn) * stride, code, bin_words, weight, target)
 
 
 @extension

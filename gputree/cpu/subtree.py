@@ -37,7 +37,8 @@ def grow_subtrees(
     capacities = subtree.most_splits(rules, nodes)
     counts = np.empty(len(nodes), np.int64)
     found: dict[int, np.ndarray] = {}
-    sorts_draws = rules.first_wins and rules.max_features * DRAWN_RATIO <= rules.n_features
+    n_sorted = 1 if rules.is_random else rules.max_features
+    sorts_draws = rules.first_wins and n_sorted * DRAWN_RATIO <= rules.n_features
     n_lists = rules.max_features if sorts_draws else rules.n_features
 
     def grow(span: slice) -> None:

@@ -47,7 +47,7 @@ def sort_runs(state: State, roots: np.ndarray) -> Runs:
             order = by_feature.argsort(kind="stable")
             values, runs.items[items] = np.take_along_axis(by_feature, order, 1), order.ravel()
         else:
-            order = np.lexsort((columns.data[items], runs.features[items]))
+            order = _by_feature_and_value(runs.features[items], columns.data[items])
             values, runs.items[items] = columns.data[items][order], columns.indices[items][order]
         own_starts = starts[features.start : features.stop + 1] - items.start
         arrays = values.ravel().astype(float), runs.items[items], runs.zero_places[features]
@@ -56,6 +56,16 @@ def sort_runs(state: State, roots: np.ndarray) -> Runs:
     task_items = state.part_rows(min(int(starts[-1]), 1 << 22))
     state.workers.run(sort, spans_of(n_features, n_features * task_items // max(1, starts[-1])))
     return runs
+
+
+def _stable_order(labels: np.ndarray) -> np.ndarray:
+    return np.sort(labels.astype(np.int64) << PLACE_SHIFT | np.arange(len(labels))) & INDEX_MASK
+
+
+def _by_feature_and_value(features: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`numpy.lexsort`, from sorts that are vectorized, and so several times as fast."""
+    order = _stable_order(np.unique(values, return_inverse=True)[1])
+    return order[_stable_order(features[order])]
 
 
 @compiled

@@ -26,6 +26,8 @@ from gputree.engine.records import NONE, Array, Rules
 from gputree.jit import compiled
 from gputree.table import Table
 
+_ITEMS_PER_LOOK_UP = 3
+
 
 class Room(NamedTuple):
     """The lists, and one thread's memory for nodes up to some size."""
@@ -54,12 +56,21 @@ def search(rules: Rules, table: Table, room: Room, n_sums: int, start: int, stop
     """
     runs, work, node = room.runs, room.work, room.work.stack[0]
     scratch, best = narrowed(room.scratch, n_sums), no_choice()
+    # Among many items it is quicker to look up the first draws, which nearly always suffice.
+    is_looked_up = rules.max_features < min(rules.n_features, (stop - start) // _ITEMS_PER_LOOK_UP)
+    turn = 0 if is_looked_up else rules.max_features
     while start < stop and not is_stopped(scratch.stop):
-        feature, end = wide(runs.features[at(start)]), start + 1
-        while end < stop and runs.features[at(end)] == feature:
-            end += 1
-        run, start = runs.items[start:end], end
-        draw = draw_of(rules, node.seed, feature)
+        if turn < rules.max_features:
+            draw, feature, turn = turn, drawn_feature(rules, node.seed, turn), turn + 1
+            first = run_start(runs, start, stop, feature)
+            run = runs.items[first : run_start(runs, first, stop, feature + 1)]
+        elif is_looked_up and is_too_late(rules, best, turn):
+            break
+        else:
+            feature, end = wide(runs.features[at(start)]), start + 1
+            while end < stop and runs.features[at(end)] == feature:
+                end += 1
+            run, start, draw = runs.items[start:end], end, draw_of(rules, node.seed, feature)
         is_flat = len(run) == node.size and is_constant(run)
         if is_flat or len(run) < rules.min_leaf or is_too_late(rules, best, draw):
             continue
