@@ -133,7 +133,7 @@ def test_out_of_bag_predictions_come_from_the_trees_that_left_a_row_out(device, 
 
 def test_the_out_of_bag_score_estimates_held_out_accuracy():
     X, y = generated_table(6000, 12)
-    model = RandomForestClassifier(40, oob_score=True, random_state=0).fit(X[:3000], y[:3000])
+    model = RandomForestClassifier(150, oob_score=True, random_state=0).fit(X[:3000], y[:3000])
     assert model.oob_score_ == pytest.approx(model.score(X[3000:], y[3000:]), abs=0.04)
     assert_allclose(model.oob_decision_function_.sum(axis=1), 1)
     with pytest.warns(UserWarning, match="Some inputs do not have OOB scores"):

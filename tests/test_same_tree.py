@@ -63,7 +63,8 @@ def test_every_path_gives_the_same_tree(device, case, paths, request):
     paths.clear()
     model.set_params(device=device, n_jobs=3).fit(*data)
     assert model.device_ == device
-    assert paths == ALL_PATHS - ({"refine"} if case == "random" else set())
+    skipped = {"random": "refine", "five classes, entropy, weights": "subtraction"}.get(case)
+    assert paths == ALL_PATHS - {skipped}
     assert_same_tree(expected, model.tree_)
 
 

@@ -31,14 +31,17 @@ _LAST_PLACE = 0x7FFFFFFF
 
 class DrawnLists(NamedTuple):
     items: Array  # two lists: the best draw's so far, and the next one's
+    features: Array  # [draw]
     rows: Array  # the open node's
     values: Array  # theirs, in one feature
     low_halves: Array  # [entry]: the bits of a float64 that its place leaves out
 
 
-def make_lists(longest: int) -> DrawnLists:
+def make_lists(longest: int, n_features: int) -> DrawnLists:
     items, rows = np.empty((2, longest + BLOCK), np.int64), np.empty(longest, np.int32)
-    return DrawnLists(items, rows, np.empty(longest), np.empty(longest, np.uint32))
+    return DrawnLists(
+        items, np.empty(n_features, np.int64), rows, np.empty(longest), np.empty(longest, np.uint32)
+    )
 
 
 def fetch_rows(
@@ -131,6 +134,8 @@ def split_by_draws(
     members, values = work.order[node.start : node.start + node.size], lists.values[: node.size]
     for position in range(len(members)):
         lists.rows[position] = work.entries.rows[members[position]]
+    for draw in range(rules.max_features):  # side by side, their hashes overlap
+        lists.features[draw] = drawn_feature(rules, node.seed, draw)
     perfect, is_listed = _perfect_score(rules, work, scratch), True
     for draw in range(rules.n_features + 1):
         # A last turn lists the best feature, if its cut was found without a list.
@@ -139,7 +144,9 @@ def split_by_draws(
         )
         if (is_last and is_listed) or is_stopped(scratch.stop):
             break
-        feature = wide(split.feature) if is_last else drawn_feature(rules, node.seed, draw)
+        if draw >= rules.max_features and not is_last:
+            lists.features[draw] = drawn_feature(rules, node.seed, draw)
+        feature = wide(split.feature) if is_last else lists.features[draw]
         items, before = lists.items[free], best.code
         for position in range(len(values)):  # a loop that only reads lets cache misses overlap
             values[position] = value_at(table, lists.rows[position], feature)
@@ -157,6 +164,8 @@ def split_by_draws(
                 best = search_list(rules, table, work, listed, scratch, best)
         if best.code != before:
             split.feature, free, is_listed = feature, 1 - free, needs_list
+            if subtree.is_decided(rules, node, feature, best, draw):
+                perfect = best.score
     if best.code == NONE or not is_listed:
         return False
     ranked = lists.items[1 - free, : node.size]

@@ -9,7 +9,7 @@ from gputree.cpu.drawn import DrawnLists, fetch_rows, make_lists, split_by_draws
 from gputree.cpu.intrinsics import LOOKAHEAD, features_per_line, prefetch_value
 from gputree.cpu.partition import copy_entries
 from gputree.cpu.state import State
-from gputree.engine import subtree
+from gputree.engine import bulk, subtree
 from gputree.engine.arithmetic import LAST_INTEGER, at, ordered_bits
 from gputree.engine.fixed_point import count_sums
 from gputree.engine.lists import Scratch, Subtree, narrowed
@@ -44,7 +44,7 @@ def grow_subtrees(
     def grow(span: slice) -> None:
         roots = nodes[span]
         longest = int(roots["size"][0])
-        lists = make_lists(longest) if sorts_draws else _presort(state, roots)
+        lists = make_lists(longest, rules.n_features) if sorts_draws else _presort(state, roots)
         weights = np.empty(longest, np.int64)
         targets = np.empty(longest * rules.n_outputs, np.int64)
         total, left, class_index = np.empty((3, count_sums(rules)), np.int64)
@@ -67,7 +67,7 @@ def grow_subtrees(
             roots,
             lists,
             work,
-            Scratch(left, tally, state.workers.stop),
+            Scratch(left, tally, state.workers.stop, bulk.make_room(longest)),
             counts[span],
         )
         found[span.start] = work.splits[:count]

@@ -24,6 +24,11 @@ def is_monotonic(rules: Rules, feature: int) -> bool:
     return rules.extras.features[feature].direction != 0
 
 
+@extension
+def is_constrained(rules: Rules, feature: int) -> bool:
+    return rules.extras.min_weight != 0.0 or is_monotonic(rules, feature)
+
+
 @inlined
 def means_of(rules: Rules, frame: Record, cut: Pair) -> tuple[float, float]:
     left = raw_target(rules, frame, cut.left_sum / cut.left_weight)

@@ -78,12 +78,17 @@ def other_class(cut: Pair) -> Pair:
 
 
 @inlined
+def squared_pair_gain(cut: Pair) -> float:
+    numerator, denominator = contrast(cut)
+    return numerator / (denominator * float(cut.weight))
+
+
+@inlined
 def pair_gain(rules: Rules, cut: Pair) -> float:
     """The gain when the row of sums is `[weight, target]`."""
     if measures_information(rules):
         return max(0.0, _information(other_class(cut)) + _information(cut))
-    numerator, denominator = contrast(cut)
-    return numerator / (denominator * float(cut.weight))
+    return squared_pair_gain(cut)
 
 
 @inlined

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from gputree.engine.arithmetic import at, midpoint, wide
+from gputree.engine.bulk import suits_bulk, sweep_in_bulk
 from gputree.engine.choices import Allowed, Choice, better, decode, encode, tie_strength
 from gputree.engine.criteria import Sums
 from gputree.engine.draws import cut_seed, hashed_below, hashed_between
@@ -65,6 +66,7 @@ class Scratch(NamedTuple):
     left: Array  # as long as the open node's row of sums
     tally: Array
     stop: Any  # `Workers.stop` on the CPU, and () on a GPU
+    bulk: Any  # likewise, `bulk.make_room`
 
 
 class Listed(NamedTuple):
@@ -79,7 +81,7 @@ class Listed(NamedTuple):
 
 @inlined
 def narrowed(scratch: Scratch, n_sums: int) -> Scratch:
-    return Scratch(scratch.left[:n_sums], scratch.tally, scratch.stop)
+    return Scratch(scratch.left[:n_sums], scratch.tally, scratch.stop, scratch.bulk)
 
 
 @extension
@@ -173,7 +175,10 @@ def search_list(
             first_cut = max(allowed.first, rules.min_leaf - 1 - n_before)
             code = encode(listed.draw, missing_left) + n_hidden
             span = Sweep(start, stop, first_cut, listed.feature, work.uses[listed.feature], code)
-            best = sweep(rules, node, ranked, span, work.amounts, sums, best)
+            if suits_bulk(scratch.bulk, rules, span, sums.total):
+                best = sweep_in_bulk(scratch.bulk, rules, ranked, span, work.amounts, sums, best)
+            else:
+                best = sweep(rules, node, ranked, span, work.amounts, sums, best)
     return best
 
 

@@ -14,7 +14,7 @@ from gputree.engine.choices import Choice, decode, is_too_late, no_choice
 from gputree.engine.constraints import bound_child
 from gputree.engine.criteria import Pair
 from gputree.engine.draws import drawn_feature, hashed
-from gputree.engine.fixed_point import count_sums, has_outputs, widened
+from gputree.engine.fixed_point import count_sums, has_outputs, is_scaled, widened
 from gputree.engine.lists import (
     Listed,
     Scratch,
@@ -26,7 +26,7 @@ from gputree.engine.lists import (
 )
 from gputree.engine.records import NONE, SUMS, Array, Entries, Record, Rules
 from gputree.engine.scores import needs_settling, settle
-from gputree.engine.subsets import square_scale, square_term
+from gputree.engine.subsets import has_subsets, square_scale, square_term
 from gputree.engine.sweep import (
     INDEX_MASK,
     MISSING_FLAG,
@@ -149,7 +149,8 @@ def open_node(rules: Rules, work: Subtree, waiting: int) -> int:
     copy_node(work.stack[waiting], node)
     _count_uses(rules, work, 1)
     members, amounts = work.order[node.start : node.start + node.size], work.amounts
-    for index in members:
+    is_same_in_any_frame = 0 < rules.n_classes <= 2 and not (is_scaled(rules) or has_outputs(rules))
+    for index in members[: 0 if is_same_in_any_frame and node.parent != NONE else node.size]:
         store_amounts(rules, node, work.entries, index, amounts, index)
     _sum_squares(rules, work, members)
     n_sums = 2
@@ -182,6 +183,13 @@ def _renumber_classes(rules: Rules, work: Subtree, members: Array) -> int:
 
 
 @inlined
+def is_decided(rules: Rules, node: Record, feature: int, best: Choice, draw: int) -> bool:
+    """Every threshold between two entries has the same score, so no later draw can win."""
+    is_own = best.code >> 33 == draw and not has_subsets(rules, feature)
+    return node.size == 2 and rules.first_wins != 0 and is_own
+
+
+@inlined
 def search_node(
     rules: Rules, table: Table, work: Subtree, lists: Array, scratch: Scratch, first: int, step: int
 ) -> Choice:
@@ -197,6 +205,8 @@ def search_node(
         if not is_constant(ranked):
             listed = Listed(ranked, feature, draw, NONE, 0)
             best = search_list(rules, table, work, listed, scratch, best)
+            if is_decided(rules, node, feature, best, draw):
+                break
     return best
 
 

@@ -174,7 +174,7 @@ def _grow(
         cuda.syncthreads()
         waiting -= 1
         scratch = Scratch(
-            memory.sums[job, 2 + thread, : n_sums[0]], memory.tallies[job, thread], ()
+            memory.sums[job, 2 + thread, : n_sums[0]], memory.tallies[job, thread], (), ()
         )
         own = subtree.search_node(rules, table, work, lists, scratch, thread, n_threads)
         best = block_best(rules, own)

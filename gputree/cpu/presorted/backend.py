@@ -8,6 +8,7 @@ from gputree.cpu.backend import CpuBackend
 from gputree.cpu.presorted import medians, steps
 from gputree.cpu.presorted.runs import Runs, sort_runs
 from gputree.cpu.workers import spans_by, spans_of
+from gputree.engine.bulk import make_room
 from gputree.engine.choices import Choice, better, no_choice
 from gputree.engine.fixed_point import count_sums
 from gputree.engine.lists import Scratch, Subtree
@@ -82,7 +83,7 @@ class _Growing:
             self.depths,
             work,
             medians.with_room(self.medians, size),
-            Scratch(left, tally, self.backend.workers.stop),
+            Scratch(left, tally, self.backend.workers.stop, make_room(size)),
             np.empty(size, np.int64),
             Runs(np.empty(n_items, np.int64), np.empty(n_items, np.int32), *self.runs[2:]),
         )
