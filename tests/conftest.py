@@ -21,6 +21,13 @@ if not HAS_GPU:
 needs_emulator = pytest.mark.skipif(HAS_GPU, reason="set GPUTREE_EMULATE=1 to use the emulator")
 
 
+def pytest_collection_modifyitems(items):
+    """NVIDIA's compiler is started first and heard last, and works beside the other tests."""
+    items.sort(
+        key=lambda item: 2 * ("reports" in item.fixturenames) - ("compilers" in item.fixturenames)
+    )
+
+
 def pytest_report_header():
     return f"CUDA: {'a real GPU' if HAS_GPU else 'the emulator'}"
 

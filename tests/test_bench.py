@@ -31,11 +31,20 @@ def test_a_faulty_stage_fails_its_own_check_only(monkeypatch):
 def test_the_gpu_check_passes_and_times_every_stage():
     sizes = ["--stage-rows", "20000", "--rows", "5100", "--timed-rows", "100", "--max-bins", "100"]
     command = [sys.executable, "-m", "bench.gpu_check", *sizes, "--max-depth", "5"]
-    checks = ["refine", "predict", "trees"]
-    command += ["--checks", *checks, "--cases", "two classes", *([] if HAS_GPU else ["--emulate"])]
+    checks = ["refine", "trees", "boosting"]
+    command += ["--ensemble-rows", "200", "--timed-trees", "1"]
+    command += [
+        "--checks",
+        *checks,
+        "--cases",
+        "two classes",
+        "boosting",
+        *([] if HAS_GPU else ["--emulate"]),
+    ]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     for check in checks:
         assert re.search(rf"^{check} +same", done.stdout, re.M)
     for stage in {*STAGES, "predict"} - set(CATEGORY_STAGES):
         assert re.search(rf"^{stage} +\d+\.\d+", done.stdout, re.M)
+    assert len(re.findall(r"^(forest|boosting), .* fit \d+", done.stdout, re.M)) == 2

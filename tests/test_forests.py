@@ -191,7 +191,7 @@ def test_without_a_bootstrap_a_forest_fits_its_rows(kind, column):
 
 def test_a_class_without_weight_keeps_its_column():
     X, y = np.arange(90.0)[:, None], np.repeat(list("abc"), 30)
-    model = RandomForestClassifier(30, oob_score=True, random_state=0).fit(X, y, y != "a")
+    model = RandomForestClassifier(60, oob_score=True, random_state=0).fit(X, y, y != "a")
     assert_array_equal(model.predict_proba([[0], [89]]), [[0, 1, 0], [0, 0, 1]])
     assert model.oob_score_ == pytest.approx(2 / 3, abs=0.03)
 

@@ -29,8 +29,8 @@ pytestmark = [
 ]
 
 
-@pytest.fixture(scope="module")
-def reports(tmp_path_factory):
+@pytest.fixture(scope="session")
+def compilers(tmp_path_factory):
     import cupy
 
     from tests.emulator.language import signatures
@@ -72,6 +72,15 @@ def reports(tmp_path_factory):
         )
         for cc in CAPABILITIES
     ]
+    yield ours, runs, folder
+    for run in runs:
+        run.kill()
+        run.wait()
+
+
+@pytest.fixture(scope="session")
+def reports(compilers):
+    _, runs, folder = compilers
     assert [run.wait() for run in runs] == [0, 0]
     return {cc: json.loads((folder / cc).read_text()) for cc in CAPABILITIES}
 
@@ -85,15 +94,19 @@ def compiled(request, reports):
     return reports[request.param]
 
 
-def test_every_kernel_compiles(compiled):
+def test_the_workload_launches_every_kernel(compilers):
     defined = {
-        f"{name.removeprefix('gputree.kernels.')}.{member}"
+        (name, member)
         for name, module in list(sys.modules.items())
         if name.startswith("gputree.kernels.")
         for member, value in vars(module).items()
         if isinstance(value, Kernel)
     }
-    assert {kernel["kernel"] for kernel in compiled} == defined
+    assert {key[:2] for key in compilers[0]} == defined
+
+
+def test_every_launch_compiles(compilers, compiled):
+    assert len(compiled) == len(compilers[0])
     assert sum(kernel["kernel"] == "quantize._recode" for kernel in compiled) >= 2
 
 
