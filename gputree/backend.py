@@ -8,8 +8,14 @@ from typing import Protocol
 
 import numpy as np
 
+from gputree.engine.fixed_point import count_sums
 from gputree.engine.records import Entries, Rules
 from gputree.engine.subsets import Tallies
+
+
+def tree_bytes(rules: Rules) -> int:
+    """About what a growing tree takes for each entry: copies of it, and two nodes with values."""
+    return 150 + 24 * count_sums(rules)
 
 
 class Backend(Protocol):

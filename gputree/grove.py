@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gputree.cpu import predict as cpu_predict
 from gputree.cpu.sieve import FEWEST_ROWS, Sieve, make_sieve
 from gputree.devices import cuda_runtime
 from gputree.engine.records import ROUTE, Array, join_records, read_only
 from gputree.engine.routing import Ensemble, Subsets
-from gputree.table import is_sparse
+from gputree.tables import levels
 from gputree.tables.codings import Coding, Schema
 from gputree.tree import FORMAT, refuse_newer
 
@@ -82,10 +83,13 @@ class Grove:
     def __len__(self) -> int:
         return len(self.ensemble.roots) - 1
 
-    def extended(self, parts: Sequence[Ensemble]) -> "Grove":
-        return Grove(
-            join_ensembles([self.ensemble, *parts]), self.base, self.n_features, self.schema
-        )
+    def extended(self, parts: Sequence[Ensemble], schema: Schema) -> "Grove":
+        """With more trees, whose schema may have other levels."""
+        joined, n_ours = join_ensembles([self.ensemble, *parts]), len(self.ensemble.routes)
+        wider = levels.united(self.schema, schema) if n_ours else schema
+        levels.restate(joined.routes[:n_ours], self.schema, wider)
+        levels.restate(joined.routes[n_ours:], schema, wider)
+        return Grove(joined, self.base, self.n_features, wider)
 
     @cached_property
     def is_used(self) -> np.ndarray:
@@ -117,7 +121,7 @@ class Grove:
     def sums(self, table: Any, on_gpu: bool, n_jobs: int | None) -> Array:
         """`[row, channel]` for an encoded table."""
         sums = self.start_sums(table.shape[0], on_gpu)
-        if len(sums) >= FEWEST_ROWS and not on_gpu and not is_sparse(table) and self._sieve:
+        if len(sums) >= FEWEST_ROWS and not on_gpu and not issparse(table) and self._sieve:
             self._sieve.add_up(table, sums, n_jobs)
         else:
             add_up(self.ensemble, table, sums, n_jobs)

@@ -11,6 +11,8 @@ import numba
 from numba.core import event
 from numba.extending import overload, register_jitable
 
+from gputree.progress import is_terminal
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Compiled code allocates nothing, so it needs no reference counts (`_nrt`). They would cost an
@@ -86,7 +88,7 @@ def _source_checksum() -> int:
 @functools.cache
 def announce_compiling() -> None:
     """Explain the wait, once, to someone at a terminal."""
-    if sys.stderr is not None and sys.stderr.isatty():
+    if is_terminal():
         print("gputree: compiling for this machine; later runs start at once.", file=sys.stderr)
 
 

@@ -8,11 +8,15 @@ from contextlib import contextmanager
 DELAY_SECONDS = 2.0
 
 
+def is_terminal() -> bool:
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, ValueError):  # absent, a logger's stand-in, or closed
+        return False
+
+
 def _is_watched() -> bool:
-    stream = sys.stderr
-    return stream is not None and (
-        stream.isatty() or type(stream).__module__.startswith("ipykernel")
-    )
+    return is_terminal() or type(sys.stderr).__module__.startswith("ipykernel")
 
 
 @contextmanager

@@ -85,10 +85,6 @@ def is_matrix(X: Any) -> bool:
     return hasattr(X, "strides")
 
 
-def is_sparse(X: Any) -> bool:
-    return hasattr(X, "indptr")
-
-
 def as_table(X: Any) -> Table:
     """View a host table. The view of a `Frame` is good only while the frame lives."""
     if isinstance(X, Frame):

@@ -14,6 +14,7 @@ from gputree.devices import is_on_gpu, to_host
 from gputree.engine.records import ROUTE, Array, read_only
 from gputree.engine.routing import Subsets
 from gputree.nodes import LEAF, Nodes, parents_of, paths_to, sums_from_root
+from gputree.tables import levels
 from gputree.tables.codings import Coding, Schema
 
 FORMAT = 2  # of the pickled state
@@ -236,15 +237,14 @@ class Tree:
 
     def with_schema(self, schema: Schema) -> "Tree":
         """Attach the training table's schema, less what no split of this tree needs."""
-        routes, kept = self.nodes.routes.copy(), []
-        for feature, coding in enumerate(schema):
-            if coding.levels is not None:
-                own = (self.feature == feature) & np.isfinite(routes["threshold"])
-                coding, routes["threshold"][own] = coding.narrowed_to(routes["threshold"][own])
-            elif coding.categories is not None and not self.is_used[feature]:
-                coding = coding._replace(categories=coding.categories[:0].copy())
-            kept.append(coding)
-        return self.replace(nodes=self.nodes._replace(routes=routes), schema=tuple(kept))
+        routes = self.nodes.routes.copy()
+        kept = tuple(
+            coding
+            if used or coding.categories is None
+            else coding._replace(categories=coding.categories[:0].copy())
+            for coding, used in zip(levels.narrow(routes, schema), self.is_used, strict=True)
+        )
+        return self.replace(nodes=self.nodes._replace(routes=routes), schema=kept)
 
 
 _STORED = (

@@ -1,6 +1,7 @@
 """Boosting. Where every value has a bin of its own, scikit-learn's model is the oracle."""
 
 import pickle
+import threading
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from bench.cases import BOOSTING, make_case
 from bench.lockstep import assert_same_ensemble
 from gputree import HistGradientBoostingClassifier as Classifier
 from gputree import HistGradientBoostingRegressor as Regressor
+from gputree.cpu.boost import backend
 from gputree.generated import generated_table
 
 
@@ -265,6 +267,9 @@ def test_a_fit_that_diverges_says_so(device):
     [
         ({"loss": "huber"}, {}, "'loss' parameter"),
         ({"max_features": 1}, {}, "'max_features' parameter"),
+        ({"scoring": "nope"}, {}, "'scoring' parameter"),
+        ({"interaction_cst": [[False]]}, {}, "integer indices"),
+        ({"learning_rate": 1e308, "max_iter": 1, "min_samples_leaf": 1}, {}, "diverged"),
         ({"loss": "quantile"}, {}, "needs a quantile"),
         ({"loss": "gamma"}, {}, "0.0 at row 0.*strictly positive"),
         ({"interaction_cst": [[0, 1]]}, {}, r"integer indices in \[0, n_features - 1\]"),
@@ -279,4 +284,78 @@ def test_a_fit_that_diverges_says_so(device):
 )
 def test_bad_settings_are_named(parameters, given, message):
     with pytest.raises(ValueError, match=message):
-        Regressor(**parameters).fit([[0], [1]], [0, 1], **given)
+        Regressor(**parameters).fit([[0], [1]], [0, 9], **given)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_median_is_learned_when_most_targets_are_the_extreme_one(sign):
+    X = np.random.default_rng(0).random((2000, 2))
+    y = sign * np.maximum(np.sin(6 * X[:, 0]) + X[:, 1] - 0.9, 0)
+    assert Regressor("absolute_error").fit(X, y).score(X, y) > 0.95
+
+
+def test_heavy_rows_get_their_share_of_the_bins():
+    X = np.random.default_rng(0).random((20_000, 1))
+    y, weights = np.sin(5000 * X[:, 0]), np.where(X[:, 0] < 0.004, 1e4, 1)
+    model = Regressor(min_samples_leaf=2, early_stopping=False).fit(X, y, weights)
+    assert model.score(X, y, weights) > 0.9
+
+
+def test_tiny_poisson_rates_are_learned():
+    X, y = coarse_table(600)
+    model, y = Regressor("poisson", early_stopping=True, random_state=0), np.exp(y / 2)
+    expected = model.fit(X, y).score(X, y)
+    assert model.fit(X, y * 1e-20).score(X, y * 1e-20) == pytest.approx(expected, abs=0.02)
+
+
+def test_a_rare_class_does_not_derail_the_others():
+    X = np.random.default_rng(0).random((8000, 4))
+    y = np.where(X[:, 2] > 0.997, 3, (X[:, 0] * 3).astype(int))
+    shares = Classifier().fit(X[:4000], y[:4000]).predict_proba(X[4000:])
+    assert metrics.log_loss(y[4000:], shares) < 0.1
+
+
+def test_a_warm_start_that_scores_otherwise_starts_its_scores_afresh():
+    X, y = coarse_table(400)
+    model = Regressor(warm_start=True, early_stopping=True, random_state=0).fit(X, y)
+    n_rounds = model.n_iter_
+    model.set_params(validation_fraction=None, max_iter=n_rounds + 20).fit(X, y)
+    assert (model.n_iter_, len(model.train_score_), len(model.validation_score_)) == (
+        n_rounds + 20,
+        21,
+        0,
+    )
+
+
+def test_a_weightless_row_may_have_a_target_that_gamma_forbids():
+    model = Regressor("gamma").fit([[0], [1], [2]], [0, 2, 4], [0, 1, 1])
+    assert model.predict([[0]]) == pytest.approx(3)
+
+
+def test_a_tree_of_many_leaves_is_grown_where_an_interrupt_can_end_it(monkeypatch):
+    threads, run = [], backend.grow_tree
+    monkeypatch.setattr(
+        backend,
+        "grow_tree",
+        lambda *given: threads.append(threading.current_thread()) or run(*given),
+    )
+    for leaves in (31, None):
+        model = Regressor(
+            max_iter=1, max_leaf_nodes=leaves, min_samples_leaf=1, device="cpu", n_jobs=1
+        )
+        model.fit(*generated_table(9000, 12, 0))
+    assert [thread is threading.main_thread() for thread in threads] == [True, False]
+
+
+def test_a_sparse_table_whose_codes_would_not_fit_is_refused():
+    with pytest.raises(ValueError, match="10,000,000,000 cells in the sparse table"):
+        Regressor().fit(sparse.eye_array(100_000), np.arange(100_000))
+
+
+def test_a_warm_start_with_fewer_bins_keeps_every_category():
+    X, y = coarse_table(900)
+    model = Regressor(categorical_features=[4], warm_start=True, max_iter=1, early_stopping=True)
+    model.set_params(validation_fraction=None).fit(X, y).set_params(max_bins=4, max_iter=9).fit(
+        X, y
+    )
+    assert -2 * model.train_score_[-1] == pytest.approx(np.mean((model.predict(X) - y) ** 2))

@@ -23,6 +23,7 @@ from bench.cases import make_case
 from bench.lockstep import assert_same_ensemble
 from gputree.cpu import subtree
 from gputree.cpu.boost import backend as boost_backend
+from gputree.cpu.workers import Workers, spans_of
 from gputree.generated import generated_table
 from tests.conftest import needs_emulator
 
@@ -55,7 +56,7 @@ def test_scikit_learns_checks(estimator, check):
 def test_every_name_and_default_is_there(name):
     X, y = load_iris(return_X_y=True, as_frame=True)
     ours, theirs = (small(name, library).fit(X, y) for library in (gputree, ensemble))
-    idle = {"class_weight", "estimator", "estimator_params"}  # its forests' base class sets them
+    idle = {"class_weight"}  # its regression forests have one
     assert {each for each in dir(theirs) if not each.startswith("_")} - idle <= set(dir(ours))
     defaults = {**type(theirs)().get_params(), "categorical_features": "from_dtype"}
     assert defaults.items() <= type(ours)().get_params().items()
@@ -90,13 +91,61 @@ def test_a_raw_table_is_matched_by_name_and_value(family):
         model.predict(table[["size", "day", "town"]])
 
 
+@pytest.mark.parametrize("name", ["ExtraTreesRegressor", "HistGradientBoostingRegressor"])
+def test_a_warm_start_learns_from_later_nanoseconds(name):
+    ticks, y = 1_700_000_000_000_000_001 + 3 * np.arange(400), np.arange(400) // 100 % 2
+    table, size = (
+        pd.DataFrame({"time": pd.to_datetime(ticks)}),
+        "max_iter" if "Boost" in name else "n_estimators",
+    )
+    model = small(name, warm_start=True, random_state=0).set_params(**{size: 1})
+    first = model.fit(table[:200], y[:200]).predict(table)
+    model.set_params(**{size: 60}).fit(table[200:], y[200:])
+    assert model.score(table[200:], y[200:]) > 0.99
+    assert_array_equal(
+        next(model.staged_predict(table)) if "Boost" in name else model[0].predict(table), first
+    )
+    with pytest.raises(ValueError, match="cannot change which features are categorical"):
+        model.set_params(categorical_features=["time"], **{size: 61}).fit(table, y)
+
+
+def test_a_forest_cuts_wide_integers_halfway_and_keeps_only_those_values():
+    X = 2**62 + 1 + 10 * np.arange(4000)[:, None]
+    model = gputree.RandomForestRegressor(2, bootstrap=False).fit(X, np.arange(4000) > 9)
+    assert model.predict(X[9] + np.array([[5], [6]])).tolist() == [0, 1]
+    assert len(pickle.dumps(model)) < 4000
+
+
+def test_a_stand_in_for_standard_error_needs_no_isatty(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", object())
+    assert len(gputree.RandomForestRegressor(2).fit([[0], [1]], [0, 1])) == 2
+
+
+def test_an_interrupt_does_not_wait_for_a_thread_that_cannot_stop():
+    may_end = threading.Event()
+    with pytest.raises(KeyboardInterrupt), Workers(2) as workers:
+        started = threading.Event()
+
+        def task(_span):
+            if threading.current_thread() is threading.main_thread():
+                started.wait()
+                raise KeyboardInterrupt
+            started.set()
+            may_end.wait(60)
+
+        workers.run(task, spans_of(2, 1))
+    (left,) = (thread for thread in threading.enumerate() if thread.name.startswith("gputree"))
+    may_end.set()
+    left.join()
+
+
 def test_stored_models_still_predict():
     table, y = towns()
     stored = pickle.loads(Path(__file__).with_name("ensembles_format_2.pickle").read_bytes())
     for model, shares in stored:
         np.testing.assert_allclose(model.predict_proba(table[:20]), shares, 1e-14)
         assert model.score(table, y) > 0.9
-    assert "town" in gputree.export_text(stored[0][0].estimators_[1], feature_names=table.columns)
+    assert "town" in gputree.export_text(stored[0][0].estimators_[1])
 
 
 @pytest.mark.parametrize("case", BOTH_KINDS)
@@ -198,7 +247,7 @@ def test_a_forests_trees_share_their_launches_as_far_as_memory_allows(tune):
         return launch_counts["gputree.kernels.partition", "_scatter"]
 
     assert count_launches(1) == count_launches(6) == 2
-    tune("kernels.backend", BATCH_BYTES=200_000)
+    tune("kernels.backend", BATCH_BYTES=250_000)
     assert count_launches(6) == 4
 
 

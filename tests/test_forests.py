@@ -29,7 +29,7 @@ def test_each_device_and_any_batches_give_the_same_forest(device, case, tune):
     model, data = make_case(case, 260, max_bins=15, device="cpu", n_jobs=1)
     model.fit(*data)
     tune("cpu.backend", BATCH_ENTRIES=1000)
-    tune("forests.planting", _BATCHES_PER_THREAD=0.5)
+    tune("estimators.planting", _BATCHES_PER_THREAD=0.5)
     other = clone(model).set_params(device=device, n_jobs=4).fit(*data)
     assert other.device_ == device
     assert_same_ensemble(model, other)
@@ -40,8 +40,8 @@ def test_each_device_and_any_batches_give_the_same_forest(device, case, tune):
 def test_working_on_the_drawn_features_alone_changes_nothing(case, tune):
     forests = []
     for ratio in (0, np.inf):
-        tune("estimators.problem", DRAWN_RATIO=ratio)
-        tune("cpu.subtree", DRAWN_RATIO=ratio)
+        tune("estimators.problem", COUNTED_DRAWS_RATIO=ratio)
+        tune("cpu.subtree", SORTED_DRAWS_RATIO=ratio)
         model, (X, y, weights) = make_case(case, 3000, max_bins=15, device="cpu")
         X = X.astype(float)
         X[:, 1] = np.where(np.isnan(X[:, 0]), np.nan, 1 + np.arange(3000) % 97 * 2.0**-45)
@@ -167,8 +167,9 @@ def test_a_warm_start_reads_categories_as_the_first_fit_did():
 @pytest.mark.parametrize("max_features", [1, 1.0])
 def test_duplicate_columns_share_importance(max_features):
     X, y = generated_table(200, 12, 0)
-    model = RandomForestRegressor(150, max_features=max_features, max_depth=3, random_state=0)
-    assert_allclose(model.fit(X[:, [2, 2, 2]], y).feature_importances_, 1 / 3, 0.25)
+    model = RandomForestRegressor(500, max_features=max_features, max_depth=2, random_state=0)
+    shares = model.fit(X[:, [2, 2, 2, 2, *range(12)]], y + 9 * X[:, 2]).feature_importances_[:4]
+    assert_allclose(shares, shares.mean(), 0.3)
 
 
 @pytest.mark.usefixtures("either_search")
@@ -220,7 +221,7 @@ def test_a_forest_takes_a_third_of_scikit_learns_bytes(n_classes):
     [
         ({"n_estimators": 0}, "'n_estimators' parameter"),
         ({"ccp_alpha": "cv"}, "'ccp_alpha' parameter"),
-        ({"bootstrap": False, "max_samples": 3}, "max_samples cannot be set"),
+        ({"bootstrap": False, "max_samples": 3}, "cannot be set if"),
         ({"bootstrap": False, "oob_score": True}, "only available if bootstrap"),
         ({"max_samples": 1e12}, "draws, and the limit is"),
     ],
@@ -228,3 +229,13 @@ def test_a_forest_takes_a_third_of_scikit_learns_bytes(n_classes):
 def test_bad_settings_are_named(parameters, message):
     with pytest.raises(ValueError, match=message):
         RandomForestClassifier(**parameters).fit([[0], [1]], [0, 1])
+
+
+def test_balancing_several_outputs_keeps_the_least_share_of_a_leaf():
+    X, y = generated_table(600, 12, 0)
+    model = RandomForestClassifier(
+        3, class_weight="balanced_subsample", min_weight_fraction_leaf=0.1
+    )
+    for tree in model.fit(X, np.c_[y > 2, y > 2]):
+        weights = tree.tree_.weighted_n_node_samples
+        assert len(weights) > 1 and weights.min() > 0.0999 * weights[0]

@@ -9,7 +9,10 @@ from gputree.engine.boost.records import MISSING, Grown, Interactions, Rules, Sa
 
 
 class Booster(Protocol):
-    """It is made from the training table, and perhaps a held-out one whose rows follow."""
+    """It is made from the training table, and perhaps a held-out one whose rows follow.
+
+    A fit calls `quantize`, then `start`, and then the others in any order.
+    """
 
     def quantize(self, rows: np.ndarray, n_categories: np.ndarray, n_bins: int) -> np.ndarray:
         """Give every value a code, from a sample of `rows`. Returns the `padded_edges`."""
@@ -32,15 +35,16 @@ class Booster(Protocol):
         """
 
 
-def padded_edges(edges: np.ndarray) -> np.ndarray:
-    """However few the bins, missing values have the last code."""
+def padded_edges(edges: np.ndarray, n_categories: np.ndarray) -> np.ndarray:
+    """However few the bins, missing values have the last code, and each category its own."""
     padded = np.full((len(edges), MISSING - 1), np.inf)
     padded[:, : edges.shape[1]] = edges
+    padded[n_categories > 0] = np.arange(MISSING - 1)
     return padded
 
 
-def check_units(*units: float) -> None:
-    if math.inf in units:
+def refuse_overflow(*sizes: float) -> None:
+    if not all(map(math.isfinite, sizes)):
         raise ValueError(
-            "Boosting diverged: its gradients overflowed. Lower learning_rate, or scale y down."
+            "Boosting diverged: its numbers overflowed. Lower learning_rate, or scale y down."
         )

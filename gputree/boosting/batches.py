@@ -7,15 +7,10 @@ those nodes had no splits. When there is none left, the splits that were not nee
 import numpy as np
 
 from gputree.engine.boost import nodes as steps
-from gputree.engine.boost.losses import scale_of, units_for
+from gputree.engine.boost.losses import scale_of
 from gputree.engine.boost.records import CUT, NODE, Grown, Interactions, Rules, Scale
 from gputree.engine.records import NONE, Array, join_records
 from gputree.jit import compiled
-
-
-@compiled
-def units_of(gradient_bits: int, hessian_bits: int) -> tuple[float, float]:
-    return units_for(gradient_bits, hessian_bits)
 
 
 class Books:

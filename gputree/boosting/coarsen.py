@@ -10,13 +10,18 @@ from gputree.tables.codings import Schema
 _LEVELS_PER_BIN = 16
 
 
-def coarsened(table: Any, schema: Schema, rows: np.ndarray, n_bins: int) -> tuple[Any, Schema]:
-    """A column keeps the `n_bins` categories most frequent in `rows`. The rest become missing."""
-    if not schema:
+def coarsened(
+    table: Any, schema: Schema, rows: np.ndarray | None, n_bins: int
+) -> tuple[Any, Schema]:
+    """A column keeps the `n_bins` categories most frequent in `rows`. The rest become missing.
+
+    A warm start has no `rows`, since it must keep them all.
+    """
+    if not schema or not isinstance(table, Frame):
         return table, schema
     columns, codings = list(table.columns), list(schema)
     for feature, (coding, column) in enumerate(zip(schema, table.columns, strict=True)):
-        if coding.categories is not None and len(coding.categories) > n_bins:
+        if rows is not None and coding.categories is not None and len(coding.categories) > n_bins:
             places = np.nan_to_num(column, nan=len(coding.categories)).astype(np.intp)
             counts = np.bincount(places[rows], minlength=len(coding.categories) + 1)
             kept = np.sort(np.argsort(-counts[:-1], kind="stable")[:n_bins])

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputree.boosting.assemble import assemble
-from gputree.boosting.backend import Booster
+from gputree.boosting.backend import Booster, refuse_overflow
 from gputree.boosting.quantiles import refit_leaves
 from gputree.cpu.boost.backend import CpuBooster
 from gputree.devices import to_host
+from gputree.engine.bins import sample_positions
 from gputree.engine.boost.losses import unit_for
 from gputree.engine.boost.records import (
     FEATURE,
@@ -23,7 +24,6 @@ from gputree.engine.boost.records import (
 from gputree.engine.draws import hashed
 from gputree.engine.fixed_point import weight_scale, whole_weights
 from gputree.engine.routing import Ensemble
-from gputree.jit import compiled
 from gputree.training import Place
 
 
@@ -46,9 +46,7 @@ class Rounds:
     def __init__(self, task: Task, place: Place) -> None:
         self._task, self._place, xp, rules = task, place, place.xp, task.rules
         self._booster, n_rows = _booster_for(task, place), len(task.targets)
-        self._edges = self._booster.quantize(
-            np.flatnonzero(task.weights > 0), task.n_categories, task.n_bins
-        )
+        self._edges = self._booster.quantize(_rows_for_edges(task), task.n_categories, task.n_bins)
         self._features = features = np.empty(len(self._edges), FEATURE)
         features["is_categorical"], features["direction"] = task.n_categories > 0, task.directions
         n_bins = np.count_nonzero(self._edges < np.inf, axis=1) + 1
@@ -80,14 +78,18 @@ class Rounds:
         trees = self._booster.grow_round(seed.item())
         if rules.loss == PINBALL:
             own = self._features, self._sample, self._whole_weights, trees[0]
-            refit_leaves(rules, *own, self._place.workers)
+            with np.errstate(all="ignore"):  # `take_trees` reports an overflow
+                refit_leaves(rules, *own, self._place.workers)
         self._trees += trees
         self._normalize()
 
     def take_trees(self) -> Ensemble:
         """Those grown since the last call."""
         trees, self._trees = self._trees, []
-        return assemble(trees, self._features, self._edges, len(self._task.raws))
+        ensemble = assemble(trees, self._features, self._edges, len(self._task.raws))
+        amounts = ensemble.routes["threshold"][ensemble.routes["feature"] < 0]
+        refuse_overflow(np.abs(amounts).max(initial=0.0))
+        return ensemble
 
     def raws_of(self, rows: np.ndarray) -> np.ndarray:
         """`[row, label]`, on the host."""
@@ -98,7 +100,7 @@ class Rounds:
         scale = weight_scale(len(self._task.targets))
         while True:  # the last unit is nearly always right
             largest, *sums = self._booster.sum_losses(scale / self._loss_unit, 2 * scale)
-            unit = _unit_for(largest)
+            unit = float(unit_for(largest))
             if unit in (self._loss_unit, math.inf):
                 pairs = zip(sums, self._totals, strict=True)
                 means = [own / scale / total for own, total in pairs if total]
@@ -106,9 +108,17 @@ class Rounds:
             self._loss_unit = unit
 
 
-@compiled
-def _unit_for(bits: int) -> float:
-    return unit_for(bits)
+def _rows_for_edges(task: Task) -> np.ndarray:
+    """Under uneven weights, half are drawn by weight. The others keep light rows' values apart."""
+    rows = np.flatnonzero(task.weights > 0)
+    if not task.rules.weighted or np.ptp(weights := task.weights[rows]) == 0:
+        return rows
+    even, cumulative = (
+        rows[sample_positions(len(rows), task.n_bins)],
+        np.cumsum(whole_weights(weights)),
+    )
+    shares = (np.arange(len(even)) + 0.5) / len(even)
+    return np.append(even, rows[np.searchsorted(cumulative, shares * cumulative[-1])])
 
 
 def _booster_for(task: Task, place: Place) -> Booster:

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from gputree.backend import tree_bytes
 from gputree.cpu import histogram, leaves, partition, quantize, split, subtree, tally
 from gputree.cpu.state import State
 from gputree.cpu.workers import Workers
-from gputree.engine.fixed_point import histogram_shape, histogram_size
+from gputree.engine.fixed_point import count_sums, histogram_shape, histogram_size
 from gputree.engine.records import Entries, Rules, category_counts
 from gputree.table import as_table
 
 HISTOGRAM_BYTES = 64 << 20
 BATCH_ENTRIES = 1 << 17  # more trees at once cost less Python, and more cache misses
 _BATCH_CODES = 1 << 25
+_PRESORTED_BYTES = 40  # per value
 
 
 class CpuBackend(State):
@@ -67,8 +69,18 @@ class CpuBackend(State):
         self.histograms = self.reused("histograms", (n_slots + n_spares, *shape), np.int64)
 
     def batch_size(self, n_entries: int) -> int:
-        fitting = min(BATCH_ENTRIES // n_entries, _BATCH_CODES // math.prod(self.X.shape))
+        load = n_entries * max(1, count_sums(self.rules) // 4)  # leaves hold a value per class
+        fitting = min(BATCH_ENTRIES // load, _BATCH_CODES // math.prod(self.X.shape))
         return 1 if self.is_exact else max(1, fitting)
+
+    def batch_bytes(self) -> int:
+        """Roughly, for a batch of one tree."""
+        (n_rows, n_features), n_values = (
+            self.X.shape,
+            getattr(self.X, "nnz", math.prod(self.X.shape)),
+        )
+        features = _PRESORTED_BYTES * n_values if self.is_exact else n_rows * n_features
+        return features + n_rows * tree_bytes(self.rules)
 
     def summarize_leaves(self, borders: np.ndarray) -> np.ndarray:
         return leaves.summarize_leaves(self.rules, self.entries, borders, self.workers)

@@ -22,7 +22,7 @@ from gputree.engine.lists import Listed, Scratch, Subtree, is_constant, is_stopp
 from gputree.engine.records import ENTROPY, NONE, Array, Entries, Record, Rules
 from gputree.engine.subtree import ITEM_MASK, KEY_SHIFT
 from gputree.engine.sweep import MISSING_FLAG, PLACE_SHIFT
-from gputree.jit import inlined
+from gputree.jit import compiled, inlined
 from gputree.table import Table, value_at
 
 _LOW_HALF = 0xFFFFFFFF
@@ -37,10 +37,10 @@ class DrawnLists(NamedTuple):
     low_halves: Array  # [entry]: the bits of a float64 that its place leaves out
 
 
-def make_lists(longest: int, n_features: int) -> DrawnLists:
+def make_lists(longest: int, n_draws: int) -> DrawnLists:
     items, rows = np.empty((2, longest + BLOCK), np.int64), np.empty(longest, np.int32)
     return DrawnLists(
-        items, np.empty(n_features, np.int64), rows, np.empty(longest), np.empty(longest, np.uint32)
+        items, np.empty(n_draws, np.int64), rows, np.empty(longest), np.empty(longest, np.uint32)
     )
 
 
@@ -59,14 +59,14 @@ def _single_place(value: float) -> int:
 
 
 @inlined
-def _list_values(table: Table, values: Array, members: Array, items: Array, lows: Array) -> None:
+def _list_values(is_double: int, values: Array, members: Array, items: Array, lows: Array) -> None:
     missing = _LAST_PLACE << PLACE_SHIFT | MISSING_FLAG
     for position in range(len(members)):
         value = values[position]
-        place = ordered_bits(value) >> PLACE_SHIFT if table.is_double else _single_place(value)
+        place = ordered_bits(value) >> PLACE_SHIFT if is_double else _single_place(value)
         head = missing if math.isnan(value) else place << PLACE_SHIFT
         items[position] = head | members[position]
-    for position in range(len(members) if table.is_double else 0):
+    for position in range(len(members) if is_double else 0):
         lows[members[position]] = ordered_bits(values[position]) & _LOW_HALF
 
 
@@ -100,16 +100,25 @@ def _keys_to_places(ranked: Array) -> None:
         ranked[position] = place << PLACE_SHIFT | (key & 1) * MISSING_FLAG | index
 
 
-@inlined
-def _sort_list(table: Table, items: Array, size: int, lows: Array) -> None:
+@compiled
+def _make_list(is_double: int, values: Array, members: Array, items: Array, lows: Array) -> None:
+    """Turn the members' values into a sorted list. It is not inlined, because the sort is long."""
+    _list_values(is_double, values, members, items, lows)
     for turn in range(2):
-        sort_first(items, size)
+        sort_first(items, len(members))
         if turn:
-            _keys_to_places(items[:size])
-        elif table.is_double and _hides_a_difference(items[:size], lows):
-            _key_by_low_halves(items[:size], lows)
+            _keys_to_places(items[: len(members)])
+        elif is_double and _hides_a_difference(items[: len(members)], lows):
+            _key_by_low_halves(items[: len(members)], lows)
         else:
             break
+
+
+@inlined
+def _read_values(table: Table, rows: Array, feature: int, values: Array) -> None:
+    """A loop that only reads lets its cache misses overlap."""
+    for position in range(len(values)):
+        values[position] = value_at(table, rows[position], feature)
 
 
 @inlined
@@ -136,37 +145,27 @@ def split_by_draws(
         lists.rows[position] = work.entries.rows[members[position]]
     for draw in range(rules.max_features):  # side by side, their hashes overlap
         lists.features[draw] = drawn_feature(rules, node.seed, draw)
-    perfect, is_listed = _perfect_score(rules, work, scratch), True
-    for draw in range(rules.n_features + 1):
-        # A last turn lists the best feature, if its cut was found without a list.
-        is_last = (
-            best.score >= perfect or is_too_late(rules, best, draw) or draw == rules.n_features
-        )
-        if (is_last and is_listed) or is_stopped(scratch.stop):
+    perfect, is_listed = _perfect_score(rules, work, scratch), False
+    for draw in range(rules.n_features):
+        if is_too_late(rules, best, draw) or is_stopped(scratch.stop):
             break
-        if draw >= rules.max_features and not is_last:
-            lists.features[draw] = drawn_feature(rules, node.seed, draw)
-        feature = wide(split.feature) if is_last else lists.features[draw]
-        items, before = lists.items[free], best.code
-        for position in range(len(values)):  # a loop that only reads lets cache misses overlap
-            values[position] = value_at(table, lists.rows[position], feature)
-        listed = Listed(items[: node.size], feature, draw, NONE, 0)
-        needs_list = is_last
-        if not is_last:
-            needs_list, best = try_without_sorting(rules, work, values, listed, scratch, best)
+        is_ready = draw < rules.max_features
+        feature = lists.features[draw] if is_ready else drawn_feature(rules, node.seed, draw)
+        _read_values(table, lists.rows, feature, values)
+        listed, before = Listed(lists.items[free, : node.size], feature, draw, NONE, 0), best.code
+        needs_list, best = try_without_sorting(rules, work, values, listed, scratch, best)
         if needs_list:
-            _list_values(table, values, members, items, lists.low_halves)
-            _sort_list(table, items, node.size, lists.low_halves)
-            if is_last:
-                free, is_listed = 1 - free, True
-                break
+            _make_list(table.is_double, values, members, lists.items[free], lists.low_halves)
             if not is_constant(listed.ranked):
                 best = search_list(rules, table, work, listed, scratch, best)
         if best.code != before:
             split.feature, free, is_listed = feature, 1 - free, needs_list
-            if subtree.is_decided(rules, node, feature, best, draw):
-                perfect = best.score
-    if best.code == NONE or not is_listed:
+            if best.score >= perfect or subtree.is_decided(rules, node, feature, best, draw):
+                break
+    if best.code == NONE:
         return False
-    ranked = lists.items[1 - free, : node.size]
-    return subtree.record_choice(rules, table, work, ranked, scratch, best, split)
+    items = lists.items[1 - free]
+    if not is_listed:
+        _read_values(table, lists.rows, wide(split.feature), values)
+        _make_list(table.is_double, values, members, items, lists.low_halves)
+    return subtree.record_choice(rules, table, work, items[: node.size], scratch, best, split)

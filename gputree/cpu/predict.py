@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gputree.cpu.intrinsics import narrow_steps, prefetch, prefetch_cell
 from gputree.cpu.workers import Workers, spans_of, thread_count
@@ -10,7 +11,7 @@ from gputree.engine.arithmetic import at, choose, wide
 from gputree.engine.records import Array
 from gputree.engine.routing import Ensemble, add_leaf, child_for, is_split, routing_of
 from gputree.jit import compiled, dispatched, inlined
-from gputree.table import Columns, Matrix, Table, as_table, is_sparse
+from gputree.table import Columns, Matrix, Table, as_table
 
 TASK_ROWS = 1 << 15
 _TASK_VALUES = 1 << 19
@@ -26,7 +27,7 @@ def look_up(
 ) -> np.ndarray:
     """Each row's leaf number in one tree, used as an index into each of `maps` in turn."""
     n_rows, task_rows = X.shape[0], _task_rows(X, 1)
-    table = None if is_sparse(X) else as_table(X)
+    table = None if issparse(X) else as_table(X)
 
     def find(span: slice) -> np.ndarray:
         found = np.empty(span.stop - span.start, np.intp)
@@ -51,7 +52,7 @@ def look_up(
 def add_up(ensemble: Ensemble, X: Any, sums: np.ndarray, n_jobs: int | None) -> None:
     """Add what each row's leaves hold to `sums[row]`, in the order of the trees."""
     n_rows, n_trees = len(sums), len(ensemble.roots) - 1
-    table = None if is_sparse(X) else as_table(X)
+    table = None if issparse(X) else as_table(X)
 
     def add(span: slice) -> None:
         found = np.empty(2 * _BLOCK_ROWS + span.stop - span.start, np.intp)
@@ -71,7 +72,7 @@ def add_up(ensemble: Ensemble, X: Any, sums: np.ndarray, n_jobs: int | None) -> 
 def _task_rows(X: Any, n_trees: int) -> int:
     """Many rows repay bringing a tree into the cache, and short tasks let Ctrl-C be heard."""
     most = max(1, min(TASK_ROWS * min(n_trees, 4), _TASK_WALKS // n_trees))
-    return max(1, min(most, X.shape[0] * _TASK_VALUES // (X.nnz + 1))) if is_sparse(X) else most
+    return max(1, min(most, X.shape[0] * _TASK_VALUES // (X.nnz + 1))) if issparse(X) else most
 
 
 @inlined

@@ -12,6 +12,7 @@ from gputree.cpu.intrinsics import aligned_zeros
 from gputree.cpu.quantize import Encoder
 from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.engine.arithmetic import at
+from gputree.engine.boost.records import MISSING
 from gputree.engine.records import Array, record
 from gputree.engine.routing import Ensemble
 from gputree.jit import compiled, inlined
@@ -20,7 +21,6 @@ from gputree.table import as_table
 FEWEST_ROWS = 256
 BLOCK_ROWS = 1024
 _MOST_LEAVES = 256
-_MISSING = 255  # its code
 _TASK_MOVES = 1 << 16  # blocks times moves
 
 # Rows at leaf `source`, with one of the codes from `low` to `low + span`, go to leaf `target`.
@@ -38,7 +38,8 @@ class Sieve(NamedTuple):
 
     def add_up(self, X: Any, sums: np.ndarray, n_jobs: int | None) -> None:
         """As `predict.add_up`."""
-        table, trees = as_table(X), self[1:6]
+        table = as_table(X)
+        trees = self.moves, self.first_moves, self.amounts, self.first_leaves, self.channels
 
         def add(span: slice) -> None:
             codes = aligned_zeros((self.n_columns + 1, BLOCK_ROWS), np.uint8)
@@ -58,7 +59,7 @@ class Sieve(NamedTuple):
 def make_sieve(ensemble: Ensemble, most_categories: int) -> Sieve | None:
     """None unless each tree is small and adds to one channel, and all codes fit a byte."""
     routes, roots = ensemble.routes, ensemble.roots
-    if most_categories > _MISSING or not 1 < np.diff(roots).max(initial=0) < 2 * _MOST_LEAVES:
+    if most_categories > MISSING or not 1 < np.diff(roots).max(initial=0) < 2 * _MOST_LEAVES:
         return None
     is_leaf = routes["feature"] < 0
     splits, leaves_before = np.flatnonzero(~is_leaf), np.append(0, np.cumsum(is_leaf))
@@ -68,19 +69,19 @@ def make_sieve(ensemble: Ensemble, most_categories: int) -> Sieve | None:
         return None
     features, columns = np.unique(routes["feature"][splits], return_inverse=True)
     thresholds, missing_left = routes["threshold"][splits], ensemble.missing_left[splits] != 0
-    edges = np.full((len(features), _MISSING - 1), np.inf)
+    edges = np.full((len(features), MISSING - 1), np.inf)
     lasts = np.zeros(len(splits), np.intp)  # the last code that a threshold sends left
     order = np.argsort(columns, kind="stable")
     for column, own in enumerate(np.split(order, np.cumsum(np.bincount(columns))[:-1])):
         distinct = np.unique(thresholds[own][thresholds[own] < np.inf])
         if np.isnan(thresholds[own]).any():  # then its splits are all subsets
-            distinct = np.arange(_MISSING - 1)
-        if len(distinct) >= _MISSING:
+            distinct = np.arange(MISSING - 1)
+        if len(distinct) >= MISSING:
             return None
         edges[column, : len(distinct)] = distinct
         lasts[own] = np.searchsorted(distinct, thresholds[own])
     owners = np.flatnonzero(~np.isnan(thresholds))
-    lows, highs = lasts[owners] + 1, _MISSING - missing_left[owners]
+    lows, highs = lasts[owners] + 1, MISSING - missing_left[owners]
     if ensemble.subsets:
         runs = _runs_of_subsets(ensemble, splits, missing_left)
         owners, lows, highs = map(np.concatenate, zip((owners, lows, highs), runs, strict=True))
@@ -108,7 +109,7 @@ def _runs_of_subsets(
     starts, categories = ensemble.subsets
     counts = np.diff(starts)[splits]
     owners = np.flatnonzero(counts)
-    is_listed = np.zeros((len(owners), _MISSING + 1), bool)
+    is_listed = np.zeros((len(owners), MISSING + 1), bool)
     is_listed[np.repeat(np.arange(len(owners)), counts[owners]), categories.astype(np.intp)] = True
     goes_right = is_listed == missing_left[owners, None]
     runs, changes = np.nonzero(np.diff(goes_right, prepend=False, append=False))

@@ -21,7 +21,7 @@ from gputree.jit import compiled, dispatched
 from gputree.table import Table, value_at
 
 BATCH_CELLS = 1 << 17
-DRAWN_RATIO = 2.5  # features to draws, from which each node sorts its own draws
+SORTED_DRAWS_RATIO = 2.5  # of features to draws, from which each node sorts its own draws
 _QUICK_STEPS = 1 << 25
 
 
@@ -38,13 +38,13 @@ def grow_subtrees(
     counts = np.empty(len(nodes), np.int64)
     found: dict[int, np.ndarray] = {}
     n_sorted = 1 if rules.is_random else rules.max_features
-    sorts_draws = rules.first_wins and n_sorted * DRAWN_RATIO <= rules.n_features
+    sorts_draws = rules.first_wins and n_sorted * SORTED_DRAWS_RATIO <= rules.n_features
     n_lists = rules.max_features if sorts_draws else rules.n_features
 
     def grow(span: slice) -> None:
         roots = nodes[span]
         longest = int(roots["size"][0])
-        lists = make_lists(longest, rules.n_features) if sorts_draws else _presort(state, roots)
+        lists = make_lists(longest, rules.max_features) if sorts_draws else _presort(state, roots)
         weights = np.empty(longest, np.int64)
         targets = np.empty(longest * rules.n_outputs, np.int64)
         total, left, class_index = np.empty((3, count_sums(rules)), np.int64)

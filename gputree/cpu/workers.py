@@ -4,7 +4,7 @@ import functools
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from itertools import pairwise
 
 import joblib
@@ -12,6 +12,7 @@ import numba
 import numpy as np
 
 _WAIT_SECONDS = 0.1  # on Windows, Ctrl-C does not end a wait
+_LEAVING_SECONDS = 0.7
 
 
 @functools.cache
@@ -33,13 +34,15 @@ class Workers:
         # Set for good once a run is given up.
         self.stop: tuple[np.ndarray] = outer.stop if outer else (np.zeros(1, np.int64),)
         self._pool: ThreadPoolExecutor | None = None
+        self._helpers: list[Future] = []  # of the latest run
 
     def __enter__(self) -> "Workers":
         return self
 
     def __exit__(self, *_exception: object) -> None:
         if self._pool:
-            self._pool.shutdown()
+            # A thread that is compiling cannot be stopped, and is left to finish by itself.
+            self._pool.shutdown(wait=not wait(self._helpers, _LEAVING_SECONDS).not_done)
 
     def run(
         self, task: Callable[[slice], object], spans: Iterable[slice], are_long: bool = False
@@ -49,17 +52,17 @@ class Workers:
         If the tasks `are_long` it only waits, and they must watch `stop`.
         """
         queue, are_long = deque(spans), are_long and not self._is_inner
-        failures: list[BaseException] = []
+        failures: list[Exception] = []
 
         def drain() -> None:
             try:
                 while not self.stop[0][0] and (span := _next(queue)) is not None:
                     task(span)
-            except BaseException as failure:
+            except Exception as failure:
                 failures.append(failure)
                 self.stop[0][0] = 1
 
-        helpers = []
+        helpers = self._helpers = []
         try:
             for _ in range(min(self.n_threads, len(queue)) - (not are_long)):
                 self._pool = self._pool or ThreadPoolExecutor(self.n_threads, "gputree")
@@ -71,6 +74,8 @@ class Workers:
         except BaseException:
             self.stop[0][0] = 1
             raise
+        for helper in helpers:
+            helper.result()
         if self.stop[0][0]:
             causes = (each for each in failures if not isinstance(each, CancelledError))
             raise next(causes, CancelledError())

@@ -13,6 +13,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _SCRAMBLE = np.uint64(0xBF58476D1CE4E5B9)
 _SCRAMBLE_AGAIN = np.uint64(0x94D049BB133111EB)
 _FEISTEL_ROUNDS = 6
+_SWAP_ROUNDS = 3
 
 
 @inlined
@@ -99,9 +100,14 @@ def shuffled(count: int, seed: Any, draw: int) -> int:
 
 
 @inlined
-def _mirrored(count: int, seed: Any, number: int) -> int:
-    """Where all features are drawn, the order only settles ties. A coin for each pair will do."""
-    return choose(hashed(seed, 2) & np.uint64(1) != 0, count - 1 - number, number)
+def _stirred(count: int, key: Any, number: int, is_inverse: bool) -> int:
+    """A few rounds of swap-or-not: quicker than `_permuted`, and even enough to settle ties."""
+    for step in range(_SWAP_ROUNDS):
+        bits = hashed(key, _SWAP_ROUNDS - 1 - step if is_inverse else step)
+        pivot = wide(bits >> np.uint64(32)) * count >> 32
+        partner = _wrapped(pivot + count - number, count)
+        number = choose(wide(bits) >> (max(number, partner) & 31) & 1 != 0, partner, number)
+    return number
 
 
 @inlined
@@ -112,7 +118,9 @@ def drawn_feature(rules: Rules, seed: Any, draw: int) -> int:
         return draw
     if rules.max_features < count:
         return shuffled(count, seed, draw)
-    return _wrapped(_mirrored(count, seed, draw) + hashed_below(seed, 2, count), count)
+    return _wrapped(
+        _stirred(count, hashed(seed, 2), draw, False) + hashed_below(seed, 2, count), count
+    )
 
 
 @inlined
@@ -124,7 +132,7 @@ def draw_of(rules: Rules, seed: Any, feature: int) -> int:
     unrotated = _wrapped(feature + count - hashed_below(seed, 2, count), count)
     if rules.max_features < count:
         return _permuted(count, hashed(seed, 2), unrotated, True)
-    return _mirrored(count, seed, unrotated)
+    return _stirred(count, hashed(seed, 2), unrotated, True)
 
 
 @inlined

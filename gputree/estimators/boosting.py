@@ -183,7 +183,7 @@ class HistGradientBoostingRegressor(Regressor, BaseBoosting):
         if self.loss == "poisson":
             checks.check_counts(targets)
         elif self.loss == "gamma":
-            checks.refuse_not_positive(targets.values.reshape(-1))
+            checks.refuse_not_positive(targets)
         return targets
 
     def _learn_targets(self, targets: Targets, is_warm: bool) -> tuple[np.ndarray, int, float]:

@@ -4,25 +4,26 @@ import copy
 import math
 import warnings
 from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gputree import tables
 from gputree.boosting.coarsen import coarsened
 from gputree.boosting.rounds import Rounds, Task
 from gputree.devices import is_on_gpu, to_host
-from gputree.engine.boost.records import Rules
+from gputree.engine.boost.records import POISSON, Rules
 from gputree.engine.records import MAX_ROWS, Array
-from gputree.estimators import parameters, stopping
+from gputree.estimators import parameters
 from gputree.estimators.common import TableEstimator
 from gputree.estimators.features import directions_of, subset_sizes
 from gputree.estimators.interactions import interactions_of, listed_directions
-from gputree.estimators.stopping import Part, Stopping
-from gputree.estimators.targets import Targets, check_weights
+from gputree.estimators.stopping import Stopping
+from gputree.estimators.targets import Targets
+from gputree.estimators.validation import Rows, divide_rows, scored_parts
 from gputree.grove import Grove, add_up, empty_grove
 from gputree.progress import progress
 from gputree.tables.codings import Schema
@@ -30,16 +31,8 @@ from gputree.training import Place, run_on_device
 
 MAX_FEATURES = 2**17  # a histogram takes 6 KB for each
 MAX_CLASSES = 2**16
+MAX_SPARSE_CELLS = 2**32  # a code stands for each, zeros too
 _TREES_PER_ROUND = 0.2  # a round's work, in full-grown single trees
-
-
-class Rows(NamedTuple):
-    """A fit's rows, on the host. Those of `X_val` follow those of X."""
-
-    sources: list[Any]
-    targets: np.ndarray
-    weights: np.ndarray  # negative for a held-out row
-    is_weighted: bool
 
 
 class BaseBoosting(TableEstimator):
@@ -50,6 +43,7 @@ class BaseBoosting(TableEstimator):
     _grove: Grove
     _seed: int
     _fitted_loss: int
+    _scored_by: tuple
     loss: str
     learning_rate: float
     max_iter: int
@@ -109,68 +103,39 @@ class BaseBoosting(TableEstimator):
         if not is_warm:
             self._seed = int(check_random_state(self.random_state).randint(2**63, dtype=np.int64))
         values, self._fitted_loss, quantile = self._learn_targets(targets, is_warm)
-        rows = self._divide_rows(source, values, to_host(targets.weights), validation)
+        rows = divide_rows(self, source, values, to_host(targets.weights), validation)
+        self.do_early_stopping_ = rows.stops_early
         if is_warm:
-            schema = self._grove.schema
-            table = self._encode_for_training(X, schema)
+            table, schema = self._relearn_table(X, source, targets, self._grove.schema)
         else:
             table, schema = self._learn_table(X, source, targets)
-            training = np.flatnonzero(rows.weights > 0)
-            table, schema = coarsened(table, schema, training, int(self.max_bins))
+        training = None if is_warm else np.flatnonzero(rows.weights > 0)
+        table, schema = coarsened(table, schema, training, int(self.max_bins))
         others = [self._encode_for_training(validation[0], schema) for _ in rows.sources[1:]]
-        task = self._task([table, *others], schema, targets, rows, quantile, is_warm)
+        given = (X, validation[0])[: len(rows.sources)]
+        earlier = [to_host(self._raws(own)) for own in given] if is_warm else []
+        task = self._task([table, *others], schema, targets, rows, quantile, earlier)
         load = _TREES_PER_ROUND * len(task.raws) * self.max_iter
         (self._grove, scores), self.device_ = run_on_device(
-            lambda place: self._boost(task, rows, place, is_warm),
+            lambda place: self._boost(task, schema, rows, place, is_warm),
             table,
             load,
             self.device,
             self.n_jobs,
         )
         self.train_score_, self.validation_score_ = map(np.array, scores)
-
-    def _divide_rows(
-        self, source: Any, values: np.ndarray, given: np.ndarray | None, validation: tuple
-    ) -> Rows:
-        weights = np.ones(len(values)) if given is None else given.copy()
-        rows, (X_val, y_val, weights_val) = np.flatnonzero(weights), validation
-        is_given = any(part is not None for part in validation)
-        self.do_early_stopping_ = bool(self.early_stopping)
-        if self.early_stopping == "auto":
-            self.do_early_stopping_ = is_given or len(rows) > stopping.AUTO_ROWS
-        if not is_given:
-            if self.do_early_stopping_ and self.validation_fraction is not None:
-                classes = values if hasattr(self, "classes_") else None
-                held = stopping.held_out_rows(self.validation_fraction, rows, classes, self._seed)
-                weights[held] *= -1
-            return Rows([source], values, weights, given is not None)
-        if X_val is None or y_val is None:
-            raise ValueError(
-                "Validation data needs both X_val and y_val, but one was not provided."
-            )
-        if not self.do_early_stopping_:
-            raise ValueError("X_val and y_val are passed to fit, but early_stopping is False.")
-        held_out = tables.accept(X_val, self)
-        n_held = held_out.shape[0]
-        if len(values) + n_held > MAX_ROWS:
-            raise ValueError(f"X and X_val together have more than {MAX_ROWS:,} rows.")
-        try:
-            own_values = self._held_out_targets(y_val, n_held)
-            own = to_host(check_weights(1.0 if weights_val is None else weights_val, n_held))
-        except ValueError as error:
-            raise ValueError(f"In the validation data: {error}") from None
-        values, weights = np.append(values, own_values), np.append(weights, -own)
-        return Rows([source, held_out], values, weights, given is not None)
+        self._scored_by = self._scoring_of(rows)
 
     def _task(
         self,
-        tables: list[Any],
+        encoded: list[Any],
         schema: Schema,
         targets: Targets,
         rows: Rows,
         quantile: float,
-        is_warm: bool,
+        earlier: list[np.ndarray],
     ) -> Task:
+        """In a warm start, `earlier` are the raw predictions for each table."""
         n_features, is_training = self.n_features_in_, rows.weights > 0
         # In units near their mean, so that scaling all weights changes no split.
         unit = (
@@ -187,10 +152,10 @@ class BaseBoosting(TableEstimator):
             max_leaves=int(min(self.max_leaf_nodes or 2**31, 2**31)),
             min_leaf=int(min(self.min_samples_leaf, MAX_ROWS)),
             weighted=int(rows.is_weighted),
+            row_hessian=_row_hessian(self._fitted_loss, rows),
         )
-        if is_warm:
-            sums = [self._grove.sums(own, is_on_gpu(own), self.n_jobs) for own in tables]
-            raws = np.concatenate([to_host(own) for own in sums]).T
+        if earlier:
+            raws = np.concatenate(earlier).T
         else:
             base = self._baseline(rows.targets[is_training], weights[is_training], rules)
             self._grove, raws = empty_grove(base, n_features, schema), base[:, None]
@@ -200,7 +165,7 @@ class BaseBoosting(TableEstimator):
         return Task(
             rules,
             interactions_of(self.interaction_cst, n_features, float(self.max_features)),
-            tables,
+            encoded,
             rows.targets,
             weights,
             raws,
@@ -210,19 +175,20 @@ class BaseBoosting(TableEstimator):
             self._seed,
         )
 
-    def _boost(self, task: Task, rows: Rows, place: Place, is_warm: bool) -> tuple[Grove, list]:
+    def _boost(
+        self, task: Task, schema: Schema, rows: Rows, place: Place, is_warm: bool
+    ) -> tuple[Grove, list]:
         rounds, grove, first = Rounds(task, place), self._grove, self.n_iter_
-        scores = (
-            [self.train_score_.tolist(), self.validation_score_.tolist()] if is_warm else [[], []]
-        )
-        parts = (
-            self._scored_parts(rows) if self.do_early_stopping_ and self.scoring != "loss" else []
-        )
+        scores: list[list[float]] = [[], []]
+        if is_warm and self._scored_by == self._scoring_of(rows):
+            scores = [self.train_score_.tolist(), self.validation_score_.tolist()]
+        has_scorer = rows.stops_early and self.scoring != "loss"
+        parts = scored_parts(rows, vars(self).get("classes_"), self._seed) if has_scorer else []
         watch = Stopping(self, task.rules.loss, scores, parts)
 
         def interim(X: Any, raws: np.ndarray) -> BaseBoosting:
             nonlocal grove
-            model, grove = copy.copy(self), grove.extended([rounds.take_trees()])
+            model, grove = copy.copy(self), grove.extended([rounds.take_trees()], schema)
             model.__dict__.update(_grove=grove, _known=(X, raws))
             return model
 
@@ -236,26 +202,11 @@ class BaseBoosting(TableEstimator):
                     watch.record(rounds, interim)
                     if watch.is_due():
                         break
-        return grove.extended([rounds.take_trees()]), scores
+        return grove.extended([rounds.take_trees()], schema), scores
 
-    def _scored_parts(self, rows: Rows) -> list[Part]:
-        classes = vars(self).get("classes_")
-        training, held_out = np.flatnonzero(rows.weights > 0), np.flatnonzero(rows.weights < 0)
-        if len(training) > stopping.AUTO_ROWS:
-            strata = None if classes is None else rows.targets
-            training = stopping.drawn_evenly(training, strata, stopping.AUTO_ROWS, self._seed)
-        first_held = len(rows.weights) - rows.sources[-1].shape[0]
-        parts = []
-        for chosen, source, first in (
-            (training, rows.sources[0], 0),
-            (held_out, rows.sources[-1], first_held),
-        ):
-            y, weights = rows.targets[chosen], np.abs(rows.weights[chosen])
-            options = {"sample_weight": weights} if (weights != 1).any() else {}
-            if len(chosen):
-                y = y if classes is None else classes[y.astype(np.intp)]
-                parts.append(Part(chosen, stopping.rows_of(source, chosen - first), y, options))
-        return parts
+    def _scoring_of(self, rows: Rows) -> tuple:
+        """A warm start goes on from the earlier scores only if this is the same."""
+        return self.do_early_stopping_, self.scoring, self.loss, bool(rows.weights.min() < 0)
 
     def _fitted_grove(self) -> Grove:
         if "_grove" not in vars(self):
@@ -286,16 +237,27 @@ class BaseBoosting(TableEstimator):
             yield sums.copy()
 
 
+def _row_hessian(loss: int, rows: Rows) -> float:
+    """Poisson's hessians are as small as its targets, and tiny ones would allow no split."""
+    if loss != POISSON:
+        return 1.0
+    is_training = rows.weights > 0
+    weights = rows.weights[is_training]
+    mean = (weights / weights.sum() * rows.targets[is_training]).sum()
+    return math.ldexp(1.0, max(-800, min(0, math.frexp(mean)[1] + 10)))
+
+
 def _check_shapes(source: Any, y: Any, targets: Targets) -> None:
     if targets.n_outputs > 1:
         raise ValueError(f"y should be a 1d array, but it has {targets.n_outputs} outputs.")
     if len(getattr(y, "shape", ())) == 2:
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=5)
-    n_classes = sum(map(len, targets.classes))
+    n_classes, n_cells = sum(map(len, targets.classes)), math.prod(source.shape) * issparse(source)
     for name, count, limit in (
         ("features", source.shape[1], MAX_FEATURES),
         ("classes", n_classes, MAX_CLASSES),
+        ("cells in the sparse table, with its zeros", n_cells, MAX_SPARSE_CELLS),
     ):
         if count > limit:
             raise ValueError(f"There are {count:,} {name}, and boosting's limit is {limit:,}.")

@@ -109,6 +109,20 @@ class TableEstimator(BaseEstimator):
             validate_data(self, given, reset=False, skip_check_array=True)
         return tables.encode(source, schema, is_used, self.n_jobs)
 
+    def _relearn_table(
+        self, X: Any, source: Any, targets: Targets, earlier: Schema
+    ) -> tuple[Any, Schema]:
+        """The table of a warm start."""
+        table, n_features = self._encode_for_training(X, earlier), self.n_features_in_
+        chosen = categorical_mask(self.categorical_features, tables.names_of(source), n_features)
+        if (
+            chosen is not None
+            and (chosen != (False if self.is_categorical_ is None else self.is_categorical_)).any()
+        ):
+            raise ValueError("A warm start cannot change which features are categorical.")
+        schema = tables.relearn(source, earlier, targets.weighty_rows(), self.n_jobs)
+        return (table if schema is earlier else self._encode_for_training(X, schema)), schema
+
     def _encode_for_training(self, X: Any, schema: Schema) -> Any:
         """Rows that a fit reads after it has learned its schema."""
         return tables.searchable(self._encode_table(X, schema, np.ones(self.n_features_in_, bool)))

@@ -17,14 +17,15 @@ from gputree.engine.records import MAX_ROWS, Array
 from gputree.estimators import parameters
 from gputree.estimators.base import BaseDecisionTree
 from gputree.estimators.common import TableEstimator, record_classes, refuse_other_classes
+from gputree.estimators.planting import Packed, Planting
 from gputree.estimators.problem import Problem
 from gputree.estimators.targets import Targets
 from gputree.forests.bootstrap import Bootstrap, make_bootstrap
-from gputree.forests.forest import Forest, Planted
-from gputree.forests.planting import Packed, Planting
-from gputree.grove import add_up, empty_grove
+from gputree.forests.forest import Addition, Forest
+from gputree.forests.out_of_bag import out_of_bag_means
+from gputree.grove import empty_grove, join_ensembles
 from gputree.progress import progress
-from gputree.table import take_rows
+from gputree.tables import levels
 from gputree.tables.codings import Schema
 from gputree.training import Trainer, train
 from gputree.tree import look_up
@@ -36,6 +37,7 @@ _TREE_PARAMETERS = (
     *("device", "max_bins", "n_jobs"),
 )
 _MAX_SAMPLES_RULE = "A float is a share of the total weight, and an int is a count."
+_SHARED = "device_", "feature_names_in_"
 _OUT_OF_BAG = "oob_score_", "oob_decision_function_", "oob_prediction_"
 
 
@@ -44,7 +46,8 @@ class Estimators(Sequence):
 
     def __init__(self, model: "BaseForest") -> None:
         self._forest, self._kind, self._classes = model._forest, model._tree_kind, model._classes()
-        self._device, self._origins = model.device_, model._forest.origins()
+        self._shared = {name: vars(model)[name] for name in _SHARED if name in vars(model)}
+        self._origins = model._forest.origins()
         self._made: dict[int, BaseDecisionTree] = {}
 
     def __len__(self) -> int:
@@ -58,7 +61,8 @@ class Estimators(Sequence):
             fit, state = self._origins[number]
             model = self._kind(**fit.parameters, random_state=state)
             model._adopt(self._forest.tree(number), self._classes, fit.parameters["ccp_alpha"])
-            model.device_, self._made[number] = self._device, model
+            model.__dict__.update(self._shared)
+            self._made[number] = model
         return self._made[number]
 
     def __repr__(self) -> str:
@@ -71,6 +75,7 @@ class BaseForest(MultiOutputMixin, TableEstimator):
     _own_checks = parameters.FORESTS
     _tree_kind: ClassVar[type[BaseDecisionTree]]
     _forest: Forest
+    estimator_params = (*_TREE_PARAMETERS, "random_state")
     n_estimators: int
     bootstrap: bool
     oob_score: bool | Callable[..., float]
@@ -97,8 +102,7 @@ class BaseForest(MultiOutputMixin, TableEstimator):
         earlier = vars(self).get("_forest") if self.warm_start else None
         if earlier:
             self._check_warm_start(earlier, targets)
-            schema = earlier.grove.schema
-            table = self._encode_for_training(X, schema)
+            table, schema = self._relearn_table(X, source, targets, earlier.grove.schema)
         else:
             table, schema = self._learn_table(X, source, targets)
         for name in ("_estimators", *_OUT_OF_BAG):
@@ -106,21 +110,21 @@ class BaseForest(MultiOutputMixin, TableEstimator):
         # A warm start draws the seeds that one fit would have.
         states = check_random_state(self.random_state).randint(MAX_ROWS, size=self.n_estimators)
         settings = {name: getattr(self, name) for name in _TREE_PARAMETERS} | {"ties": "first"}
-        fit = Planted(settings, bootstrap, table.shape[0], states[len(earlier or ()) :].tolist())
+        fit = Addition(settings, bootstrap, table.shape[0], states[len(earlier or ()) :].tolist())
         self.estimator_, self.n_outputs_ = self._tree_kind(**settings), targets.n_outputs
         if targets.classes:
             record_classes(self, targets.classes)
         if fit.states:
             self._forest = self._with_trees(earlier, fit, table, schema, targets)
         if self.oob_score:
-            self._score_out_of_bag(self._out_of_bag_means(table), targets)
+            self._score_out_of_bag(out_of_bag_means(self._forest, table, self.n_jobs), targets)
 
     def _bootstrap_for(self, targets: Targets) -> Bootstrap | None:
         if not self.bootstrap:
             if self.max_samples is not None:
-                raise ValueError("max_samples cannot be set if bootstrap=False.")
+                raise ValueError("`max_samples` cannot be set if `bootstrap=False`.")
             if self.oob_score:
-                raise ValueError("Out of bag estimation is only available if bootstrap=True.")
+                raise ValueError("Out of bag estimation only available if bootstrap=True.")
             return None
         n_rows, weights, n_draws = len(targets.values), to_host(targets.weights), self.max_samples
         if n_draws is None:
@@ -154,7 +158,7 @@ class BaseForest(MultiOutputMixin, TableEstimator):
             warnings.warn(message, stacklevel=5)
 
     def _with_trees(
-        self, earlier: Forest | None, fit: Planted, table: Any, schema: Schema, targets: Targets
+        self, earlier: Forest | None, fit: Addition, table: Any, schema: Schema, targets: Targets
     ) -> Forest:
         problem = Problem(
             self._tree_kind(**fit.parameters, random_state=0),
@@ -176,33 +180,11 @@ class BaseForest(MultiOutputMixin, TableEstimator):
         n_classes = [len(own) for own in targets.classes] or [1] * targets.n_outputs
         base = np.zeros(len(n_classes) * max(n_classes))
         before = earlier or Forest(empty_grove(base, table.shape[1], schema), [], [], n_classes)
-        grove = before.grove.extended(parts)
+        if levels.has_levels(schema):
+            parts = [join_ensembles(parts)]
+            schema = levels.narrow(parts[0].routes, schema)
+        grove = before.grove.extended(parts, schema)
         return Forest(grove, before.remainders + remainders, [*before.fits, fit], n_classes)
-
-    def _out_of_bag_means(self, table: Any) -> np.ndarray:
-        """`[row, output, class]`, from the trees that did not draw each row."""
-        grove, n_rows, xp = self._forest.grove, table.shape[0], array_module(table)
-        sums, n_trees = grove.start_sums(n_rows, is_on_gpu(table)), xp.zeros(n_rows)
-        for number, (fit, state) in enumerate(self._forest.origins()):
-            if fit.bootstrap is None or fit.n_rows != n_rows:
-                raise ValueError(
-                    "oob_score needs every tree to have drawn from the same rows, but those of an "
-                    "earlier warm start did not."
-                )
-            drawn = fit.bootstrap._replace(cumulative=xp.asarray(fit.bootstrap.cumulative))
-            rows = xp.flatnonzero(drawn.counts(state, xp) < 1)
-            if len(rows):
-                own = sums[rows]
-                add_up(grove.part(number, number + 1), take_rows(table, rows), own, self.n_jobs)
-                sums[rows], n_trees[rows] = own, n_trees[rows] + 1
-        if not n_trees.all():
-            warnings.warn(
-                "Some inputs do not have OOB scores, because every tree drew them. They count as "
-                "predictions of zero. Use more trees.",
-                stacklevel=5,
-            )
-        means = to_host(sums) / np.maximum(to_host(n_trees), 1)[:, None]
-        return means.reshape(n_rows, self.n_outputs_, -1)
 
     def _score_out_of_bag(self, means: np.ndarray, targets: Targets) -> None:
         raise NotImplementedError
@@ -237,6 +219,11 @@ class BaseForest(MultiOutputMixin, TableEstimator):
     def estimators_(self) -> Estimators:
         """The fitted trees, as a read-only sequence."""
         return self._estimators
+
+    @property
+    def estimator(self) -> BaseDecisionTree:
+        """The kind of tree, with its own defaults."""
+        return self._tree_kind()
 
     def __len__(self) -> int:
         return len(self._fitted_forest())

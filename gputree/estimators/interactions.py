@@ -1,11 +1,11 @@
 """Boosting's parameters that name features: `interaction_cst`, and `monotonic_cst` as a dict."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from gputree.engine.boost.records import Interactions
+from gputree.estimators.parameters import is_int
 
 _MOST_FEATURES = {"no_interactions": 1, "pairwise": 2}
 MAX_GROUP_CELLS = 2**28  # groups times features
@@ -28,7 +28,7 @@ def interactions_of(setting: Any, n_features: int, share: float) -> Interactions
                 f"Interaction constraints must be a sequence of tuples or lists, got: {setting!r}."
             )
         for feature in group:
-            if not (isinstance(feature, Integral) and 0 <= int(feature) < n_features):
+            if not is_int(feature, 0, n_features - 1):
                 raise ValueError(
                     "Interaction constraints must consist of integer indices in "
                     f"[0, n_features - 1] = [0, {n_features - 1}], but a group is {group!r}."

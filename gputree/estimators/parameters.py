@@ -6,13 +6,14 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
+from sklearn.metrics import get_scorer_names
 
 MIN_BINS, MAX_BINS = 4, 4095
 
 Checks: TypeAlias = dict[str, tuple[str, Callable[[Any], bool]]]  # what is allowed, and its test
 
 
-def _is_int(value: Any, least: float, most: float = math.inf) -> bool:
+def is_int(value: Any, least: float, most: float = math.inf) -> bool:
     return (
         isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
     )
@@ -44,25 +45,25 @@ def _one_of(*words: str) -> tuple[str, Callable[[Any], bool]]:
 
 _ALLOWED: Checks = {
     "splitter": _one_of("best", "random"),
-    "max_depth": ("None or an int of at least 1", lambda v: v is None or _is_int(v, 1)),
+    "max_depth": ("None or an int of at least 1", lambda v: v is None or is_int(v, 1)),
     "min_samples_split": (
         "an int of at least 2 or a float in (0, 1]",
-        lambda v: _is_int(v, 2) or _is_share(v),
+        lambda v: is_int(v, 2) or _is_share(v),
     ),
     "min_samples_leaf": (
         "an int of at least 1 or a float in (0, 1)",
-        lambda v: _is_int(v, 1) or (_is_share(v) and v < 1),
+        lambda v: is_int(v, 1) or (_is_share(v) and v < 1),
     ),
     "min_weight_fraction_leaf": ("a number in [0, 0.5]", lambda v: _is_number(v, 0.5)),
     "max_features": (
         "None, 'sqrt', 'log2', an int of at least 1 or a float in (0, 1]",
-        lambda v: v is None or _is_among(v, "sqrt", "log2") or _is_int(v, 1) or _is_share(v),
+        lambda v: v is None or _is_among(v, "sqrt", "log2") or is_int(v, 1) or _is_share(v),
     ),
     "random_state": (
         "None, an int in [0, 2**32 - 1] or a numpy.random.RandomState",
-        lambda v: v is None or _is_int(v, 0, 2**32 - 1) or isinstance(v, np.random.RandomState),
+        lambda v: v is None or is_int(v, 0, 2**32 - 1) or isinstance(v, np.random.RandomState),
     ),
-    "max_leaf_nodes": ("None or an int of at least 2", lambda v: v is None or _is_int(v, 2)),
+    "max_leaf_nodes": ("None or an int of at least 2", lambda v: v is None or is_int(v, 2)),
     "min_impurity_decrease": ("a number of at least 0", _is_number),
     "class_weight": (
         "None, 'balanced', a dict or a list of dicts",
@@ -76,7 +77,7 @@ _ALLOWED: Checks = {
     "ccp_cv": (
         "an int of at least 2, a splitter, or a list of (train, test) rows",
         lambda v: (
-            _is_int(v, 2)
+            is_int(v, 2)
             or (not isinstance(v, str) and (hasattr(v, "split") or isinstance(v, Iterable)))
         ),
     ),
@@ -88,18 +89,18 @@ _ALLOWED: Checks = {
     "category_penalty": ("a number of at least 0", _is_number),
     "ties": _one_of("gap", "first"),
     "device": _one_of("auto", "cpu", "cuda"),
-    "max_bins": (f"an int from {MIN_BINS} to {MAX_BINS}", lambda v: _is_int(v, MIN_BINS, MAX_BINS)),
+    "max_bins": (f"an int from {MIN_BINS} to {MAX_BINS}", lambda v: is_int(v, MIN_BINS, MAX_BINS)),
     "n_jobs": (
         "None or an int other than 0",
-        lambda v: v is None or (_is_int(v, -math.inf) and v != 0),
+        lambda v: v is None or (is_int(v, -math.inf) and v != 0),
     ),
 }
 
 
 _FLAG = "True or False", lambda v: isinstance(v, bool | np.bool_)
-_COUNT = "an int of at least 1", lambda v: _is_int(v, 1)
+_COUNT = "an int of at least 1", lambda v: is_int(v, 1)
 _ENSEMBLES: Checks = {
-    "verbose": ("a bool or an int of at least -1", lambda v: _FLAG[1](v) or _is_int(v, -1)),
+    "verbose": ("a bool or an int of at least -1", lambda v: _FLAG[1](v) or is_int(v, -1)),
     "warm_start": _FLAG,
 }
 
@@ -110,7 +111,7 @@ FORESTS: Checks = {
     "oob_score": ("True, False or a callable", lambda v: _FLAG[1](v) or callable(v)),
     "max_samples": (
         "None, an int of at least 1 or a positive float",
-        lambda v: v is None or _is_int(v, 1) or (_is_float(v) and v > 0),
+        lambda v: v is None or is_int(v, 1) or (_is_float(v) and v > 0),
     ),
     "class_weight": (
         "None, 'balanced', 'balanced_subsample', a dict or a list of dicts",
@@ -127,7 +128,7 @@ BOOSTING: Checks = {
     "l2_regularization": ("a number of at least 0", _is_number),
     "max_features": ("a float in (0, 1]", _is_share),
     "subsample": ("a number in (0, 1]", lambda v: _is_number(v, 1) and v > 0),
-    "max_bins": ("an int from 2 to 255", lambda v: _is_int(v, 2, 255)),
+    "max_bins": ("an int from 2 to 255", lambda v: is_int(v, 2, 255)),
     "quantile": (
         "None or a number in (0, 1)",
         lambda v: v is None or (_is_share(v) and v < 1),
@@ -145,7 +146,9 @@ BOOSTING: Checks = {
     "early_stopping": ("'auto', True or False", lambda v: _FLAG[1](v) or _is_among(v, "auto")),
     "scoring": (
         "'loss', the name of a scorer, a callable or None",
-        lambda v: v is None or isinstance(v, str) or callable(v),
+        lambda v: (
+            v is None or callable(v) or _is_among(v, "loss") or _is_among(v, *get_scorer_names())
+        ),
     ),
     "validation_fraction": (
         "None, an int of at least 1 or a float in (0, 1)",

@@ -21,7 +21,7 @@ from gputree.tree import Tree
 
 MAX_SUMS = 2**16  # classes of all outputs together, or targets
 MAX_TALLY_CELLS = 2**28  # all features' categories, times that number
-DRAWN_RATIO = 3  # features to draws, from which histograms hold only the draws; it changes no tree
+COUNTED_DRAWS_RATIO = 3  # of features to draws, from which histograms hold only the draws
 _GAIN_TOLERANCE = 1e-6  # a gain equal to the limit passes, though its targets were rounded
 
 Extent: TypeAlias = tuple[float, float, float, int]  # see `records.EXTENT`
@@ -114,7 +114,7 @@ class Problem:
     def _n_drawn(self) -> int:
         """Counting only the drawn features forgoes subtraction, and tallies all categories."""
         tallied = np.count_nonzero(self._extras.features["n_categories"]) if self._extras else 0
-        is_quicker = DRAWN_RATIO * (self._max_features + tallied) <= self.X.shape[1]
+        is_quicker = COUNTED_DRAWS_RATIO * (self._max_features + tallied) <= self.X.shape[1]
         return self._max_features if is_quicker and self.targets.n_outputs == 1 else 0
 
     def rules(self, load: Load) -> Rules:

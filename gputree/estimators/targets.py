@@ -113,8 +113,11 @@ def refuse_negative(values: np.ndarray) -> None:
         _refuse_first(column < 0, column, "y", requirement)
 
 
-def refuse_not_positive(values: np.ndarray) -> None:
-    _refuse_first(values <= 0, values, "y", "The gamma loss requires strictly positive y.")
+def refuse_not_positive(targets: Targets) -> None:
+    has_weight = targets.weighty_rows()
+    for column in to_host(targets.values).reshape(-1, targets.n_outputs).T:
+        is_bad = column <= 0 if has_weight is None else (column <= 0) & has_weight
+        _refuse_first(is_bad, column, "y", "The gamma loss requires strictly positive y.")
 
 
 def check_counts(targets: Targets) -> None:

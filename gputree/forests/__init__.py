@@ -1,1 +1,1 @@
-"""Forests: the draws of each tree, growing them in batches, and keeping them small."""
+"""Forests: the draws of each tree, and its packed form."""

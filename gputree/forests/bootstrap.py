@@ -16,6 +16,9 @@ class Bootstrap(NamedTuple):
     n_draws: int
     cumulative: Array  # of the rows' weights as whole numbers; one unused element without weights
 
+    def on(self, xp: ModuleType) -> "Bootstrap":
+        return self._replace(cumulative=xp.asarray(self.cumulative))
+
     def counts(self, state: int, xp: ModuleType) -> Array:
         """How often the tree with this `random_state` draws each row."""
         counts, seed = xp.zeros(self.n_rows, np.int32), _seeds_of(state)[1]

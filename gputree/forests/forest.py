@@ -8,7 +8,7 @@ from gputree.grove import Grove
 from gputree.tree import FORMAT, Tree, refuse_newer
 
 
-class Planted(NamedTuple):
+class Addition(NamedTuple):
     """The trees that one call of `fit` added."""
 
     parameters: dict[str, Any]  # of a tree estimator
@@ -19,7 +19,7 @@ class Planted(NamedTuple):
 
 class Forest:
     def __init__(
-        self, grove: Grove, remainders: list[Remainder], fits: list[Planted], n_classes: list[int]
+        self, grove: Grove, remainders: list[Remainder], fits: list[Addition], n_classes: list[int]
     ) -> None:
         self.grove, self.remainders, self.fits, self.n_classes = grove, remainders, fits, n_classes
 
@@ -39,7 +39,7 @@ class Forest:
     def __setstate__(self, state: dict[str, Any]) -> None:
         refuse_newer(state)
         fits = [
-            Planted(parameters, drawn and Bootstrap(*drawn), n_rows, states)
+            Addition(parameters, drawn and Bootstrap(*drawn), n_rows, states)
             for parameters, drawn, n_rows, states in state["fits"]
         ]
         remainders = [Remainder(*fields) for fields in state["remainders"]]
@@ -48,7 +48,7 @@ class Forest:
     def __len__(self) -> int:
         return len(self.remainders)
 
-    def origins(self) -> list[tuple[Planted, int]]:
+    def origins(self) -> list[tuple[Addition, int]]:
         """Each tree's fit and `random_state`."""
         return [(fit, state) for fit in self.fits for state in fit.states]
 

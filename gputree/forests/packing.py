@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.engine.records import Array
+from gputree.engine.records import ROUTE, Array, join_records
 from gputree.engine.routing import Ensemble, Subsets
 from gputree.grove import Grove
 from gputree.grow.statistics import merge_summaries
@@ -39,10 +39,7 @@ def _narrowed(numbers: np.ndarray) -> np.ndarray:
 def pack(
     tree: Tree, criterion: int, has_classes: bool, leaves_suffice: bool
 ) -> tuple[Ensemble, Remainder]:
-    nodes, routes = (
-        tree.nodes,
-        tree.nodes.routes.view(np.uint8).copy().view(tree.nodes.routes.dtype),
-    )
+    nodes, routes = tree.nodes, join_records([tree.nodes.routes], ROUTE)
     values, leaves = nodes.values.reshape(tree.node_count, -1), np.empty(tree.n_leaves, np.intp)
     mixed = np.zeros(tree.n_leaves + 1, np.intp)
     n_mixed = _fill_leaves(values, routes, leaves, mixed)

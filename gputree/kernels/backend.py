@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gputree.backend import tree_bytes
 from gputree.engine.fixed_point import histogram_shape
 from gputree.engine.records import Entries, Rules, category_counts
 from gputree.kernels import histogram, leaves, partition, quantize, split, subtree, tally
@@ -12,7 +13,6 @@ from gputree.kernels.state import State
 
 HISTOGRAM_BYTES = 4 << 30
 BATCH_BYTES = 16 << 30  # it also keeps a batch's entries below 2³¹, and bounds the host's memory
-_ENTRY_BYTES = 160  # three copies of an entry while trees are joined, and a leaf's sums
 
 
 class CudaBackend(State):
@@ -59,7 +59,7 @@ class CudaBackend(State):
     def batch_size(self, n_entries: int) -> int:
         codes = 0 if self._first_codes is None else len(self._first_codes.bytes)
         budget = min(BATCH_BYTES, free_bytes() // 3)
-        return max(1, budget // (codes + n_entries * (_ENTRY_BYTES + 8 * self.rules.n_classes)))
+        return max(1, budget // (codes + n_entries * tree_bytes(self.rules)))
 
     def host_entries(self) -> Entries:
         return Entries(*(array.get() for array in self._entries))

@@ -96,6 +96,22 @@ def learn_order(column: Column, has_weight: np.ndarray | None) -> tuple[Coding, 
     return coding, encode_column(coding, column)
 
 
+def relearn_levels(coding: Coding, column: Column, has_weight: np.ndarray | None) -> Coding:
+    """A coding that has levels, with another column's in their place."""
+    assert coding.levels is not None
+    column = column.by_row()
+    values, counts = column.values, ~column.missing()
+    values = values[counts if has_weight is None else counts & has_weight]
+    if not len(values) or _sort_of(values.dtype, False) != _sort_of(coding.dtype, False):
+        return coding
+    if values.dtype.kind == "f":
+        raise ValueError("it holds floats, but held integers that floats would round in training")
+    ticks = _ticks_in(coding.dtype, values) if values.dtype.kind in "mM" else values
+    return coding._replace(
+        levels=np.unique(_comparable(coding.levels.dtype, ticks).astype(coding.levels.dtype))
+    )
+
+
 def encode_column(coding: Coding, column: Column) -> np.ndarray:
     """The column as one of the engine's COLUMN_DTYPES, not copied if it is one."""
     if coding.categories is None and coding.dtype.kind not in "mM":

@@ -94,6 +94,21 @@ def learn(
     return Frame(columns), schema
 
 
+def relearn(
+    source: Any, schema: Schema, has_weight: np.ndarray | None, n_jobs: int | None
+) -> Schema:
+    """The schema for more training. It keeps its categories, and takes this table's levels."""
+    is_ranked = np.array([coding.levels is not None for coding in schema])
+    if not is_ranked.any():
+        return schema
+
+    def relearn_column(feature: int, column: Column) -> Coding:
+        return codings.relearn_levels(schema[feature], column, has_weight)
+
+    found = iter(_each_column(source, is_ranked, relearn_column, n_jobs))
+    return tuple(coding if coding.levels is None else next(found) for coding in schema)
+
+
 def encode(source: Any, schema: Schema, is_used: np.ndarray, n_jobs: int | None) -> Any:
     """A table for prediction. Columns that are not used are not read."""
     if not any(coding.changes_numbers for coding in schema):

@@ -129,7 +129,7 @@ for name in ["__len__", "__bool__", "__int__", "__float__"]:
 for name in [
     *("copy", "reshape", "sort", "min", "max", "any", "all", "argmax", "sum"),
     *("__getitem__", "__invert__", "__sub__", "__mul__", "__lt__", "__gt__", "__ne__"),
-    *("__setitem__", "__add__", "__neg__", "__truediv__", "__rtruediv__", "__le__"),
+    *("__setitem__", "__add__", "__neg__", "__truediv__", "__rtruediv__"),
 ]:
     setattr(ndarray, name, _on_device(getattr(np.ndarray, name)))
 

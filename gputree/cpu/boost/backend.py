@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.boosting.backend import check_units, padded_edges
+from gputree.boosting.backend import padded_edges, refuse_overflow
 from gputree.cpu.boost import slopes
 from gputree.cpu.boost.histogram import make_tile
 from gputree.cpu.boost.member import WORKING_SLOTS, grow_tree
@@ -16,14 +16,24 @@ from gputree.cpu.intrinsics import aligned_zeros
 from gputree.cpu.quantize import Encoder, find_edges
 from gputree.cpu.workers import Workers, spans_of, usable_cores
 from gputree.engine.bins import padded_width
-from gputree.engine.boost.records import CUT, N_CODES, NODE, Grown, Interactions, Rules, Sample
+from gputree.engine.boost.records import (
+    CUT,
+    N_CODES,
+    NODE,
+    Grown,
+    Interactions,
+    Rules,
+    Sample,
+    most_leaves,
+)
+from gputree.engine.records import join_records
 
 HISTOGRAM_BYTES = 256 << 20  # for all teams
 MEMBER_CELLS = 1 << 17  # the least that is worth a member's waiting at barriers
 ALONE_CELLS = 1 << 23  # up to this size, each of a round's trees is best grown by one thread
 TASK_ROWS = 1 << 16
 _NORM_ROWS = 512
-_QUICK_CELLS = 1 << 24  # with more for a member, a tree may take so long that Ctrl-C must end it
+_QUICK_CELLS = 1 << 24  # with more for a thread, a round may take so long that Ctrl-C must end it
 
 
 class CpuBooster:
@@ -32,7 +42,9 @@ class CpuBooster:
 
     def quantize(self, rows: np.ndarray, n_categories: np.ndarray, n_bins: int) -> np.ndarray:
         tables, workers = self._tables, self._workers
-        edges = padded_edges(find_edges(tables[0], rows, n_categories, n_bins, True, workers)[0])
+        edges = padded_edges(
+            find_edges(tables[0], rows, n_categories, n_bins, True, workers)[0], n_categories
+        )
         sizes, encoder = [table.shape[0] for table in tables], Encoder(edges)
         by_row = np.empty((sum(sizes), padded_width(len(edges))), np.uint8)
         by_feature = np.empty((len(edges), sum(sizes)), np.uint8)
@@ -55,7 +67,7 @@ class CpuBooster:
         self._units = np.ones((n_labels, 2))
         # Members that outnumber the cores would only wait for each other.
         n_threads, cells = (
-            min(self._workers.n_threads, max(2, usable_cores())),
+            min(self._workers.n_threads, usable_cores()),
             n_rows * len(features),
         )
         size = max(1, min(n_threads, cells // MEMBER_CELLS, n_rows))
@@ -63,6 +75,8 @@ class CpuBooster:
             size = 1
         n_teams = min(n_labels, n_threads // size)
         self._teams = [self._make_team(size, HISTOGRAM_BYTES // n_teams) for _ in range(n_teams)]
+        searched = most_leaves(rules, n_rows) * len(features) * N_CODES
+        self._is_long = (cells + searched) * n_labels > _QUICK_CELLS * size * n_teams
         if size > 1:
             self._workers.start_all()
 
@@ -72,9 +86,7 @@ class CpuBooster:
             len(self._binned.features),
             len(self._sample.targets),
         )
-        n_leaves = max(
-            1, min(rules.max_leaves, 1 << min(rules.max_depth, 31), n_rows // rules.min_leaf)
-        )
+        n_leaves = most_leaves(rules, n_rows)
         n_slots = min(n_leaves, histogram_bytes // (n_features * 3 * N_CODES * 8)) + WORKING_SLOTS
         team = Team(
             size,
@@ -120,16 +132,15 @@ class CpuBooster:
             for label in unclaimed if size == 1 else range(task.start // size, n_labels, n_teams):
                 room.units[:] = guesses[label]
                 count = grow_tree(*fixed, team, room, label, seed)
-                check_units(*room.units.tolist())
+                refuse_overflow(*room.units.tolist())
+                if not count:  # the fit has been given up
+                    return
                 if room.member == 0:
                     self._units[label] = room.units
                     parts = room.nodes[:count], room.cuts[:count], room.amounts[:count]
-                    grown[label] = Grown(
-                        *(own.view(np.uint8).copy().view(own.dtype) for own in parts)
-                    )
+                    grown[label] = Grown(*(join_records([own], own.dtype) for own in parts))
 
-        are_long = self._binned.by_row.size > _QUICK_CELLS * size
-        self._workers.run(take_part, spans_of(n_teams * size, 1), are_long)
+        self._workers.run(take_part, spans_of(n_teams * size, 1), self._is_long)
         return grown
 
     def normalize(self) -> None:

@@ -56,7 +56,7 @@ def fill_slopes(rules: Rules, sample: Sample, label: int, team: Team, room: Room
         for member in range(team.size):
             steepest = max(steepest, team.largest[member, 0])
             sharpest = max(sharpest, team.largest[member, 1])
-        units = units_for(steepest, sharpest)
+        units = units_for(rules, steepest, sharpest)
         if units == (room.units[0], room.units[1]):
             return True
         room.units[0], room.units[1] = units

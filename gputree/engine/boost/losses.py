@@ -33,6 +33,10 @@ LOW_HALF = 0xFFFFFFFF
 # These two are scikit-learn's, and count in rows of the mean weight.
 MIN_HESSIAN = 1e-3
 CATEGORY_ROWS = 10.0
+# On a logarithmic scale, a Newton step for a rare class or a large count can be thousands long, and
+# the overshoot feeds on itself.
+
+LONGEST_STEP = 30.0
 _LEAST_UNIT, _LEAST_HESSIAN_UNIT = 2.0**-900, 2.0**-40
 _BITS_OF_INFINITY = 0x7FF << 52
 
@@ -43,7 +47,9 @@ def _derivatives(loss: int, rules: Rules, sample: Sample, label: int, row: int) 
     if loss == SQUARED:
         return raw - target, 1.0
     if loss == PINBALL:
-        return (-rules.quantile if target >= raw else 1.0 - rules.quantile), 1.0
+        # If ties pulled one way, targets that are mostly their own minimum would give no split.
+        pull = -rules.quantile if target > raw else 1.0 - rules.quantile
+        return (0.0 if target == raw else pull), 1.0
     if loss == POISSON:
         mean = exp(raw)
         return mean - target, mean
@@ -115,15 +121,20 @@ def unit_for(bits: int) -> float:
 
 
 @inlined
-def units_for(gradient_bits: int, hessian_bits: int) -> tuple[float, float]:
-    return unit_for(gradient_bits), max(unit_for(hessian_bits), _LEAST_HESSIAN_UNIT)
+def units_for(rules: Rules, gradient_bits: int, hessian_bits: int) -> tuple[float, float]:
+    return unit_for(gradient_bits), max(
+        unit_for(hessian_bits), _LEAST_HESSIAN_UNIT * rules.row_hessian
+    )
 
 
 @inlined
 def scale_of(rules: Rules, gradient_unit: float, hessian_unit: float) -> Scale:
     steps = SLOPE_STEPS / hessian_unit
-    step = gradient_unit / hessian_unit * rules.learning_rate
-    return Scale(rules.l2 * steps, MIN_HESSIAN * steps, CATEGORY_ROWS * steps, step)
+    row, ratio = steps * rules.row_hessian, gradient_unit / hessian_unit
+    reach = math.inf if rules.loss <= PINBALL else LONGEST_STEP / ratio
+    return Scale(
+        rules.l2 * steps, MIN_HESSIAN * row, CATEGORY_ROWS * row, reach, ratio * rules.learning_rate
+    )
 
 
 @inlined

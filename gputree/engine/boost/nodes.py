@@ -16,7 +16,7 @@ def plant_root(scale: Scale, totals: Array, seed: int, label: int, root: Record)
     root.size, root.gradient, root.hessian = totals[SIZE], totals[GRADIENT], totals[HESSIAN]
     root.start = root.depth = 0
     root.parent = root.children = root.slot = NONE
-    root.floor, root.ceiling, root.seed = -math.inf, math.inf, hashed(seed, -1 - label)
+    root.floor, root.ceiling, root.seed = -scale.reach, scale.reach, hashed(seed, -1 - label)
     root.value = 0.0
     if root.hessian >= scale.min_hessian:
         root.value = value_of(scale, root.gradient, root.hessian, root.floor, root.ceiling)

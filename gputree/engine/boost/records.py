@@ -25,6 +25,11 @@ class Rules(NamedTuple):
     max_leaves: int
     min_leaf: int
     weighted: int
+    row_hessian: float  # what counts as one row's in the limits on hessians
+
+
+def most_leaves(rules: Rules, n_rows: int) -> int:
+    return max(1, min(rules.max_leaves, 1 << min(rules.max_depth, 31), n_rows // rules.min_leaf))
 
 
 class Interactions(NamedTuple):
@@ -51,6 +56,7 @@ class Scale(NamedTuple):
     l2: float
     min_hessian: float
     smoothing: float
+    reach: float  # the largest value of a node
     step: float  # from a node's value to what it adds to a prediction
 
 

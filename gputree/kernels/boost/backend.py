@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gputree.boosting.backend import check_units, padded_edges
-from gputree.boosting.batches import Books, units_of
+from gputree.boosting.backend import padded_edges, refuse_overflow
+from gputree.boosting.batches import Books
 from gputree.engine.bins import padded_width
-from gputree.engine.boost.losses import SLOPE_STEPS
-from gputree.engine.boost.records import N_CODES, Grown, Interactions, Rules, Sample
+from gputree.engine.boost.losses import SLOPE_STEPS, units_for
+from gputree.engine.boost.records import N_CODES, Grown, Interactions, Rules, Sample, most_leaves
 from gputree.engine.records import NONE, Array
 from gputree.kernels import quantize
 from gputree.kernels.boost import rows, slopes
@@ -32,7 +32,8 @@ class CudaBooster:
             if not first:
                 sampled = upload(rows.astype(np.int32)).view
                 edges = padded_edges(
-                    quantize.find_edges(table, sampled, n_categories, n_bins, True)[0].get()
+                    quantize.find_edges(table, sampled, n_categories, n_bins, True)[0].get(),
+                    n_categories,
                 )
             own = self._codes.bytes[first * width : (first + size) * width]
             quantize.encode(table, upload(edges), Buffer((size, width), np.uint8, own))
@@ -50,7 +51,7 @@ class CudaBooster:
         self._slopes, self._rows = Buffer(n_rows, np.int64).view, cupy.empty((2, n_rows), np.int32)
         self._drawn: Array = None
         shape = len(features), 3, N_CODES
-        n_leaves = min(rules.max_leaves, 1 << min(rules.max_depth, 31), n_rows // rules.min_leaf)
+        n_leaves = most_leaves(rules, n_rows)
         affordable = min(HISTOGRAM_BYTES, free_bytes() // 4) // (8 * len(features) * 3 * N_CODES)
         n_slots = max(2, min(4 * n_leaves, affordable))
         self._histograms, self._batch_size = (
@@ -78,10 +79,12 @@ class CudaBooster:
         """Returns their units. The last tree's are a guess, which is nearly always right."""
         while True:
             factors = [SLOPE_STEPS / unit for unit in self._units[label]]
-            units = units_of(
-                *slopes.fill_slopes(self._rules, self._sample, label, factors, self._slopes)
+            units = units_for(
+                self._rules,
+                *slopes.fill_slopes(self._rules, self._sample, label, factors, self._slopes),
             )
-            check_units(*units)
+            units = float(units[0]), float(units[1])
+            refuse_overflow(*units)
             if units == self._units[label]:
                 return units
             self._units[label] = units

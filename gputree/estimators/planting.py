@@ -23,7 +23,6 @@ from gputree.tree import Tree
 
 # Each batch in progress has its own codes and entries. Beyond this, threads share batches.
 CONCURRENT_BYTES = 4 << 30
-_ROW_BYTES = 150
 _BATCHES_PER_THREAD = 4
 
 Packed = tuple[Ensemble, Remainder]
@@ -41,7 +40,7 @@ class Planting:
         load = problem.load_of(self._all, trainer.X.shape[0])
         self._bootstrap, self._tree_entries = bootstrap, load.n_entries
         if bootstrap:
-            self._bootstrap = bootstrap._replace(cumulative=xp.asarray(bootstrap.cumulative))
+            self._bootstrap = bootstrap.on(xp)
             self._targets = make_entries(targets._replace(weights=None), None, xp).targets
             self._tree_entries = min(load.n_entries, bootstrap.n_draws)
             load = load._replace(
@@ -56,7 +55,7 @@ class Planting:
 
     def grow(self, states: list[int], advance: Callable[[int], None]) -> list[Packed]:
         """A tree for each `random_state`. None depends on the others, or on its batch."""
-        trainer, (n_rows, n_features) = self._trainer, self._trainer.X.shape
+        trainer = self._trainer
         size, backend = trainer.backend.batch_size(self._tree_entries), trainer.backend
         packed: list[Any] = [None] * len(states)
 
@@ -68,11 +67,8 @@ class Planting:
             for span in spans_of(len(states), size):
                 grow_batch(trainer, span)
             return packed
-        n_threads, row_bytes = (
-            trainer.workers.n_threads,
-            _ROW_BYTES + n_features * (not backend.is_exact),
-        )
-        n_teams = max(1, min(n_threads, len(states), CONCURRENT_BYTES // (n_rows * row_bytes)))
+        n_threads = trainer.workers.n_threads
+        n_teams = max(1, min(n_threads, len(states), CONCURRENT_BYTES // backend.batch_bytes()))
         size = min(size, math.ceil(len(states) / (n_teams * _BATCHES_PER_THREAD)))
         spans = iter(spans_of(len(states), size))
 
@@ -113,6 +109,8 @@ class Planting:
             classes = move(drawn[:, output], xp).astype(np.int64)
             totals = to_host(xp.bincount(classes, counts))  # whole numbers add up in any order
             weights = weights * xp.asarray(balancing(totals))[classes]
+        if drawn.shape[1] > 1:  # the rules count on the same total in every tree
+            weights = weights * (float(counts.sum()) / float(to_host(weights).sum()))
         return weights
 
     def _finish(self, tree: Tree) -> Packed:
