@@ -35,6 +35,7 @@ def main(arguments=None):
         "--timeout", type=int, default=300, help="seconds for one library's runs"
     )
     for_speed.add_argument("--rows", type=int, default=1_000_000, help="of the generated table")
+    for_speed.add_argument("--predicted", type=int, default=500_000, help="its held-out rows")
     for_speed.add_argument("--features", type=int, default=28)
     for_speed.add_argument("--classes", type=int, default=2, help="0: regression")
     for_accuracy = parser.add_argument_group("accuracy")

@@ -124,11 +124,11 @@ REAL = {
 
 
 def train_and_test(name, options):
-    """A named table, or a path for `higgs`, split 75/25. A generated one is half as long again."""
+    """A named table, or a path for `higgs`, split 75/25. The options size a generated one."""
     if name == "generated":
         n_train = options.rows
         data = Data(
-            *generated_table(n_train * 3 // 2, options.features, options.classes),
+            *generated_table(n_train + options.predicted, options.features, options.classes),
             options.classes > 0,
         )
         return (

@@ -5,18 +5,31 @@ from pathlib import Path
 
 import pytest
 
+from bench import peers
 from bench.__main__ import main
 from bench.cases import make_case
 from bench.lockstep import CATEGORY_STAGES, STAGES, check_stage
+from gputree.generated import generated_table
 from gputree.kernels.backend import CudaBackend
 from tests.conftest import HAS_GPU
 
 
 def test_the_benchmark_prints_each_library(capsys):
-    main(["--rows", "3000", "--depth", "3", "--peers", "scikit-learn"])
+    main(["--rows", "3000", "--predicted", "1500", "--depth", "3", "--peers", "scikit-learn"])
     ours, theirs = (line.split() for line in capsys.readouterr().out.splitlines()[-2:])
     assert (ours[0], theirs[0]) == ("gputree", "scikit-learn")
     assert (ours[-3], ours[-1]) == (theirs[-3], theirs[-1])  # the same score and nodes
+
+
+@pytest.mark.parametrize("model", ["forest", "extra-trees", "boosting"])
+def test_the_benchmark_compares_ensembles_at_equal_settings(model):
+    X, y = generated_table(300, 12)
+    ours, theirs = (
+        peers.make_model(name, 2, 2, "cpu", model) for name in ("gputree", "scikit-learn")
+    )
+    assert peers.node_count(ours.fit(X, y)) == pytest.approx(
+        peers.node_count(theirs.fit(X, y)), 0.1
+    )
 
 
 def test_a_faulty_stage_fails_its_own_check_only(monkeypatch):

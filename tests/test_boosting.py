@@ -70,7 +70,8 @@ def test_a_pinball_leaf_is_a_quantile_of_its_rows(quantile, is_weighted):
     X, weights = np.arange(600)[:, None] % 3, random.integers(4, size=600) if is_weighted else None
     y = X[:, 0] + 3 * random.standard_normal(600)
     loss = "absolute_error" if quantile == 0.5 else "quantile"
-    model = Regressor(loss, quantile=quantile, max_iter=1, learning_rate=1.0).fit(X, y, weights)
+    model = Regressor(loss, quantile=None if quantile == 0.5 else quantile)
+    model.set_params(max_iter=1, learning_rate=1.0).fit(X, y, weights)
     groups = [y[group::3].repeat(weights[group::3] if is_weighted else 1) for group in range(3)]
     expected = [np.quantile(own, quantile, method="averaged_inverted_cdf") for own in groups]
     assert_allclose(model.predict(X[:3]), expected)
@@ -247,6 +248,11 @@ def test_a_sparse_table_gives_the_dense_model():
     dense, model = (Classifier(max_iter=4, device="cpu").fit(own, y) for own in (X.toarray(), X))
     assert_same_ensemble(dense, model)
     assert_array_equal(model.predict_proba(X), dense.predict_proba(X.toarray()))
+
+
+def test_a_quantile_under_another_loss_is_not_passed_over():
+    with pytest.warns(UserWarning, match="quantile has no effect"):
+        Regressor(quantile=0.9, max_iter=1).fit([[0], [1]], [0, 1])
 
 
 def test_one_class_is_certain():

@@ -1,6 +1,7 @@
 """Gradient boosting from histograms."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -190,6 +191,8 @@ class HistGradientBoostingRegressor(Regressor, BaseBoosting):
         loss = self._criteria[self.loss]
         if self.loss == "quantile" and self.quantile is None:
             raise ValueError("loss='quantile' needs a quantile between 0 and 1.")
+        if self.loss != "quantile" and self.quantile is not None:
+            warnings.warn(f"quantile has no effect with loss={self.loss!r}.", stacklevel=5)
         if is_warm and (loss in _LOG_LINKED) != (self._fitted_loss in _LOG_LINKED):
             raise ValueError(
                 f"A warm start cannot change to loss={self.loss!r}, whose link differs."
