@@ -49,6 +49,9 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     usual = list(data.REAL)[:4] if options.section == "accuracy" else ["generated"]
     options.data = options.data or usual
+    options.depth = options.depth or (
+        [8, None] if options.model in ("tree", "boosting") else [None]
+    )
     sections[options.section].run(options)
 
 

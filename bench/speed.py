@@ -40,9 +40,7 @@ def run(options):
     for table in options.data:
         train, test = data.train_and_test(table, options)
         measure = "accuracy" if train.is_classification else "R²"
-        for depth in options.depth or (
-            [8, None] if options.model in ("tree", "boosting") else [None]
-        ):
+        for depth in options.depth:
             rows, features = train.X.shape
             print(
                 f"\n{table}: {rows:,} × {features}, depth {depth}; predicting {len(test.X):,} rows"
