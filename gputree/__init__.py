@@ -6,6 +6,7 @@ from gputree.estimators.boosting import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
+from gputree.estimators.classic import C45Classifier, C50Classifier, ID3Classifier
 from gputree.estimators.forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -20,10 +21,13 @@ from gputree.estimators.trees import (
     ExtraTreeRegressor,
 )
 from gputree.exports import export_graphviz, export_text, plot_tree
+from gputree.rules.ruleset import Rule, RuleSet
 
 __all__ = [
     "RPART",
     "BaseDecisionTree",
+    "C45Classifier",
+    "C50Classifier",
     "CudaMemoryError",
     "CudaUnavailableError",
     "DecisionTreeClassifier",
@@ -34,8 +38,11 @@ __all__ = [
     "ExtraTreesRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
+    "ID3Classifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "Rule",
+    "RuleSet",
     "export_graphviz",
     "export_text",
     "plot_tree",

@@ -4,10 +4,11 @@ Each call covers a batch of nodes. Arguments and results are small host arrays o
 `engine.records`; the table, its codes, the entries and the histograms stay with the backend.
 """
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
+from gputree.engine.classic.records import Method
 from gputree.engine.fixed_point import count_sums
 from gputree.engine.records import Entries, Rules
 from gputree.engine.subsets import Tallies
@@ -24,6 +25,17 @@ class Backend(Protocol):
 
     def start(self, entries: Entries, rules: Rules) -> None:
         """Begin a batch of trees. It takes over `entries`, which are arrays of its own device."""
+
+    def start_on(
+        self, entries: Entries, rules: Rules, rows: np.ndarray, codes: Any, sources: np.ndarray
+    ) -> None:
+        """As `start`, for host entries whose row i is `rows[i]` of the table.
+
+        Its codes are row `sources[i]` of some earlier `current_codes`, or None if none are needed.
+        """
+
+    def current_codes(self) -> Any:
+        """The first tree's, which no later stage changes until the next `start`."""
 
     def quantize(self, n_bins: int) -> None:
         """Give every value a bin code, from a sample of the entries. Only the first call counts."""
@@ -42,6 +54,9 @@ class Backend(Protocol):
 
     def find_cuts(self, nodes: np.ndarray) -> np.ndarray:
         """Each node's best CUT between bins, among the features that thresholds cut."""
+
+    def rate_cuts(self, nodes: np.ndarray, method: Method) -> tuple[np.ndarray, np.ndarray]:
+        """For a classic tree, the TRIAL and the CUT of each node's every feature."""
 
     def read_histograms(self, nodes: np.ndarray, features: np.ndarray) -> np.ndarray:
         """`histograms[node, feature]`, for some features."""
@@ -73,6 +88,9 @@ class Backend(Protocol):
 
         Parents are counted from their own subtree's first split.
         """
+
+    def grow_branches(self, nodes: np.ndarray, method: Method) -> tuple[np.ndarray, np.ndarray]:
+        """As `grow_subtrees`, for a classic tree. Returns BRANCH records, each root's first."""
 
     def summarize_leaves(self, borders: np.ndarray) -> np.ndarray:
         """The summary of each run of entries `borders[i]` to `borders[i + 1]`."""

@@ -14,6 +14,8 @@ from sklearn.base import is_classifier
 
 from gputree.conditions import conditions
 from gputree.estimators.base import BaseDecisionTree
+from gputree.estimators.classic_base import BaseClassicTree
+from gputree.outline import outline
 
 _SHARED = "children_left", "children_right", "value", "impurity", "n_classes", "n_outputs"
 _SIZES = "n_node_samples", "weighted_n_node_samples", "node_count", "max_depth"
@@ -28,6 +30,8 @@ def _prepare(function: str, model: BaseDecisionTree, options: dict) -> tuple:
     bound = inspect.signature(export).bind(model, **options)
     bound.apply_defaults()
     given, opposites = bound.arguments, dict[str, str]()
+    if isinstance(model, BaseClassicTree):
+        raise TypeError(f"{function} draws only binary trees. Print this one with export_text.")
     if not isinstance(model, BaseDecisionTree):  # one of scikit-learn's own, or its error
         return export, given, opposites
     tree = model._fitted_tree()
@@ -58,8 +62,10 @@ def _prepare(function: str, model: BaseDecisionTree, options: dict) -> tuple:
     return export, given, opposites
 
 
-def export_text(decision_tree: BaseDecisionTree, **options: Any) -> str:
+def export_text(decision_tree: BaseDecisionTree | BaseClassicTree, **options: Any) -> str:
     """As `sklearn.tree.export_text`."""
+    if isinstance(decision_tree, BaseClassicTree):
+        return outline(decision_tree, **options)
     export, given, opposites = _prepare("export_text", decision_tree, options)
     text = _NO_THRESHOLD.sub("", export(**given))
     return re.sub(r"(?<=- )(.*) >  nan$", lambda found: opposites[found[1]], text, flags=re.M)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.engine.records import NONE, ROUTE, Array
+from gputree.engine.records import ROUTE, Array
 from gputree.jit import compiled
 
 LEAF = -1  # a leaf's children
@@ -33,14 +33,6 @@ def blank_nodes(count: int, n_outputs: int, width: int) -> Nodes:
     )
 
 
-def parents_of(nodes: Nodes) -> np.ndarray:
-    rights = nodes.routes["right"]
-    splits = np.flatnonzero(rights != LEAF)
-    parents = np.full(len(rights), NONE)
-    parents[splits + 1] = parents[rights[splits]] = splits
-    return parents
-
-
 def first_entries(nodes: Nodes) -> np.ndarray:
     """Where each node's rows start when the leaves' rows are laid end to end."""
     leaf_sizes = np.where(nodes.routes["right"] == LEAF, nodes.sizes, 0)
@@ -58,6 +50,20 @@ def sums_from_root(parents: np.ndarray, amounts: np.ndarray) -> np.ndarray:
 def _add_ancestors(parents: Array, sums: Array) -> None:
     for node in range(1, len(sums)):
         sums[node] += sums[parents[node]]
+
+
+def sums_to_root(parents: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    """Each node's row of amounts, plus those of all its descendants."""
+    sums = np.array(amounts, float, order="C")
+    _add_descendants(parents, sums)
+    return sums
+
+
+@compiled
+def _add_descendants(parents: Array, sums: Array) -> None:
+    for node in range(len(sums) - 1, 0, -1):
+        for column in range(sums.shape[1]):
+            sums[parents[node], column] += sums[node, column]
 
 
 def paths_to(parents: np.ndarray, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

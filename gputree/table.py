@@ -51,7 +51,15 @@ class SparseRows(NamedTuple):
     is_double: int
 
 
-Table: TypeAlias = Any  # one of the three above
+class Picked(NamedTuple):
+    """Some rows of a table, any of them more than once, so that each copy has its own codes."""
+
+    table: Any
+    rows: Array
+    is_double: int
+
+
+Table: TypeAlias = Any  # one of the four above
 
 _NO_SINGLES, _NO_DOUBLES = read_only(np.zeros(1, np.float32)), read_only(np.zeros(1))
 
@@ -163,7 +171,13 @@ def _value_in_sparse_rows(table: SparseRows, row: int, feature: int) -> float:
     return 0.0
 
 
-@dispatched({Columns: _value_in_columns, SparseRows: _value_in_sparse_rows})
+def _value_in_picked(table: Picked, row: int, feature: int) -> float:
+    return value_at(table.table, table.rows[at(row)], feature)
+
+
+@dispatched(
+    {Columns: _value_in_columns, SparseRows: _value_in_sparse_rows, Picked: _value_in_picked}
+)
 def value_at(table: Table, row: int, feature: int) -> float:
     cell = cell_of(table, row, feature)
     value = table.doubles[cell] if table.is_double else np.float64(table.singles[cell])

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from gputree.backend import tree_bytes
-from gputree.cpu import histogram, leaves, partition, quantize, split, subtree, tally
+from gputree.cpu import classic, histogram, leaves, partition, quantize, split, subtree, tally
 from gputree.cpu.state import State
 from gputree.cpu.workers import Workers
 from gputree.engine.fixed_point import count_sums, histogram_shape, histogram_size
 from gputree.engine.records import Entries, Rules, category_counts
-from gputree.table import as_table
+from gputree.table import Picked, as_table
 
 HISTOGRAM_BYTES = 64 << 20
 BATCH_ENTRIES = 1 << 17  # more trees at once cost less Python, and more cache misses
@@ -27,7 +27,9 @@ class CpuBackend(State):
         super().__init__(X, as_table(X), workers)
         self.histogram_bytes = HISTOGRAM_BYTES
         self._n_trees = n_trees
+        self._whole_table = self.table
         self._first_codes: np.ndarray | None = None
+        self._picked_codes: np.ndarray | None = None
 
     def fork(self, workers: Workers) -> "CpuBackend":
         """A backend for other threads, with the same table and bins. This one has grown no tree."""
@@ -44,13 +46,25 @@ class CpuBackend(State):
     refine = split.refine
     partition = partition.partition
     grow_subtrees = subtree.grow_subtrees
+    rate_cuts = classic.rate_cuts
+    grow_branches = classic.grow_branches
 
     def start(self, entries: Entries, rules: Rules) -> None:
         self.rules, self.n_categories = rules, category_counts(rules)
-        self.entries = entries
+        self.entries, self.table, self._picked_codes = entries, self._whole_table, None
         self.spare = Entries(
             *(self.reused(name, own.shape, own.dtype) for name, own in entries._asdict().items())
         )
+
+    def start_on(
+        self, entries: Entries, rules: Rules, rows: np.ndarray, codes: Any, sources: np.ndarray
+    ) -> None:
+        self.start(entries, rules)
+        self.table = Picked(self.table, rows, self.table.is_double)
+        self._picked_codes = None if codes is None else codes.take(sources, axis=0)
+
+    def current_codes(self) -> np.ndarray:
+        return self.codes[0]
 
     def quantize(self, n_bins: int) -> None:
         if self._first_codes is None:
@@ -59,7 +73,9 @@ class CpuBackend(State):
     def reserve(self, n_trees: int, n_slots: int) -> None:
         assert self._first_codes is not None
         self.codes = first = self._first_codes[None]
-        if self._n_trees > 1:  # zooming rewrites a tree's codes
+        if self._picked_codes is not None:
+            self.codes = self._picked_codes[None]
+        elif self._n_trees > 1:  # zooming rewrites a tree's codes
             self.codes = self.reused("codes", (n_trees, *first.shape[1:]), first.dtype)
             self.codes[:] = first
         self.marks = self.reused("marks", self.entries.rows.shape, np.uint8)

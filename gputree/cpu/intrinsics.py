@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gputree.jit import dispatched, inlined
-from gputree.table import Columns, SparseRows, Table, address_of, cell_of
+from gputree.table import Columns, Picked, SparseRows, Table, address_of, cell_of
 
 LOOKAHEAD = 24  # entries between asking for a row and reading it
 _MOST_LINES_AHEAD = 8
@@ -84,12 +84,18 @@ def _prefetch_in_columns(table: Columns, row: int, feature: int) -> None:
     _prefetch_address(address_of(table, row, feature))
 
 
-@dispatched({Columns: _prefetch_in_columns, SparseRows: lambda *_: None})
+def _prefetch_in_picked(table: Picked, row: int, feature: int) -> None:
+    prefetch_value(table.table, table.rows[row], feature)
+
+
+@dispatched(
+    {Columns: _prefetch_in_columns, SparseRows: lambda *_: None, Picked: _prefetch_in_picked}
+)
 def prefetch_value(table: Table, row: int, feature: int) -> None:
     prefetch_cell(table, cell_of(table, row, feature))
 
 
-@dispatched({Columns: lambda _: 1, SparseRows: lambda _: 16})
+@dispatched({Columns: lambda _: 1, SparseRows: lambda _: 16, Picked: lambda _: 16})
 def features_per_line(table: Table) -> int:
     """How many of a row's values to read together: those that may share a cache line."""
     return 16 if table.column_step == 1 else 1

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from gputree.cpu.intrinsics import narrow_steps, prefetch, prefetch_cell
+from gputree.cpu.intrinsics import narrow_steps, prefetch, prefetch_cell, prefetch_row
 from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.engine.arithmetic import at, choose, wide
+from gputree.engine.classic.blending import Forks, blend
 from gputree.engine.records import Array
 from gputree.engine.routing import Ensemble, add_leaf, child_for, is_split, routing_of
 from gputree.jit import compiled, dispatched, inlined
@@ -17,6 +18,8 @@ TASK_ROWS = 1 << 15
 _TASK_VALUES = 1 << 19
 _TASK_WALKS = 1 << 23
 _BLOCK_ROWS = 128
+_BLENDED_ROWS = 4096
+_ROWS_AHEAD = 2
 _LEVELS_AT_ONCE = 4  # between passes that drop the rows which have reached a leaf
 _LINES_PER_LEVEL = 32
 _ONE_ROOT, _NO_SUMS = np.zeros(2, np.int64), np.zeros((0, 0))
@@ -67,6 +70,27 @@ def add_up(ensemble: Ensemble, X: Any, sums: np.ndarray, n_jobs: int | None) -> 
         share = -(-n_rows // workers.n_threads)
         n_tasks = workers.n_threads * -(-share // _task_rows(X, n_trees))
         return workers.run(add, spans_of(n_rows, -(-n_rows // n_tasks)))
+
+
+def blend_rows(forks: Forks, X: Any, width: int, n_jobs: int | None) -> tuple[Array, Array]:
+    table, n_rows = as_table(X), X.shape[0]
+    reached, shares = np.empty(n_rows, np.intp), np.zeros((n_rows, width))
+    if n_rows <= _BLENDED_ROWS:
+        _blend(forks, table, 0, reached, shares)
+        return reached, shares
+    with Workers(thread_count(n_jobs)) as workers:
+        workers.run(
+            lambda span: _blend(forks, table, span.start, reached[span], shares[span]),
+            spans_of(n_rows, _BLENDED_ROWS),
+        )
+    return reached, shares
+
+
+@compiled
+def _blend(forks: Forks, table: Table, first_row: int, reached: Array, shares: Array) -> None:
+    for row in range(len(reached)):
+        prefetch_row(table, first_row + row + _ROWS_AHEAD)
+        reached[row] = blend(forks, table, first_row + row, shares[row])
 
 
 def _task_rows(X: Any, n_trees: int) -> int:

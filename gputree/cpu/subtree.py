@@ -44,22 +44,10 @@ def grow_subtrees(
     def grow(span: slice) -> None:
         roots = nodes[span]
         longest = int(roots["size"][0])
-        lists = make_lists(longest, rules.max_features) if sorts_draws else _presort(state, roots)
-        weights = np.empty(longest, np.int64)
-        targets = np.empty(longest * rules.n_outputs, np.int64)
-        total, left, class_index = np.empty((3, count_sums(rules)), np.int64)
+        lists = make_lists(longest, rules.max_features) if sorts_draws else presort(state, roots)
+        left = np.empty(count_sums(rules), np.int64)
         tally = np.empty(subtree.tally_shape(rules, state.n_categories, longest), np.int64)
-        work = Subtree(
-            state.spare,
-            Amounts(weights, targets),
-            np.empty(longest, np.uint32),
-            np.empty(longest, np.uint8),
-            np.empty(STACK_DEPTH, NODE),
-            total,
-            class_index,
-            np.empty(rules.n_features, np.int64),
-            np.empty(capacities[span].sum(), SPLIT),
-        )
+        work = blank_subtree(state, longest, np.uint8, np.empty(capacities[span].sum(), SPLIT))
         count = _grow(
             rules,
             state.table,
@@ -74,11 +62,27 @@ def grow_subtrees(
 
     # A lopsided subtree takes time with the square of its rows.
     are_long = int(nodes["size"][0]) ** 2 * n_lists * count_sums(rules) > _QUICK_STEPS
-    state.workers.run(grow, _batches(nodes["size"], n_lists), are_long)
+    state.workers.run(grow, batches_of(nodes["size"], n_lists), are_long)
     return join_records([found[start] for start in sorted(found)], SPLIT), counts
 
 
-def _presort(state: State, roots: np.ndarray) -> SortedLists:
+def blank_subtree(state: State, longest: int, side_type: type, splits: np.ndarray) -> Subtree:
+    rules = state.rules
+    total, class_index = np.empty((2, count_sums(rules)), np.int64)
+    return Subtree(
+        state.spare,
+        Amounts(np.empty(longest, np.int64), np.empty(longest * rules.n_outputs, np.int64)),
+        np.empty(longest, np.uint32),
+        np.empty(longest, side_type),
+        np.empty(STACK_DEPTH, NODE),
+        total,
+        class_index,
+        np.empty(rules.n_features, np.int64),
+        splits,
+    )
+
+
+def presort(state: State, roots: np.ndarray) -> SortedLists:
     lists = np.empty((len(roots), state.rules.n_features, roots["size"][0]), np.int64)
     dropped = np.empty(lists.shape, np.uint16)
     _list_items(state.table, state.entries.rows, roots, lists, dropped)
@@ -88,7 +92,7 @@ def _presort(state: State, roots: np.ndarray) -> SortedLists:
     return SortedLists(lists, np.empty(lists.shape[2], np.int64))
 
 
-def _batches(sizes: np.ndarray, n_features: int) -> list[slice]:
+def batches_of(sizes: np.ndarray, n_features: int) -> list[slice]:
     """Each batch is sorted as one array, padded to its first and largest node."""
     borders = [0]
     while borders[-1] < len(sizes):
@@ -142,7 +146,7 @@ def _extend_keys(roots: Array, lists: Array, dropped: Array) -> bool:
 
 
 @dispatched({DrawnLists: fetch_rows})
-def _open_lists(
+def open_lists(
     lists: Any, rules: Rules, _table: Table, entries: Entries, root: Record, job: int
 ) -> Any:
     """One subtree's lists, as those of root 0."""
@@ -182,19 +186,8 @@ def _grow(
     first = 0
     for job, root in enumerate(roots):
         copy_entries(rules, entries, root.start, root.start + root.size, memory.entries)
-        own = subtree.entries_of(rules, memory.entries, root)
-        work = Subtree(
-            own,
-            memory.amounts,
-            memory.order,
-            memory.goes_left,
-            memory.stack,
-            memory.total,
-            memory.class_index,
-            memory.uses,
-            memory.splits[first:],
-        )
-        lists = _open_lists(all_lists, rules, table, own, root, job)
+        work = subtree.rooted_at(rules, memory, root, first)
+        lists = open_lists(all_lists, rules, table, work.entries, root, job)
         subtree.plant_root(work, root)
         waiting, count = 1, 0
         while waiting:
@@ -207,7 +200,7 @@ def _grow(
             if waiting > before:
                 _divide_lists(lists, work)
         for index in range(root.size):
-            copy_entry(rules, own, work.order[index], entries, root.start + index)
+            copy_entry(rules, work.entries, work.order[index], entries, root.start + index)
         counts[job] = count
         first += count
     return first

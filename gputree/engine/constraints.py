@@ -1,4 +1,4 @@
-"""Cuts that `min_weight_fraction_leaf` and `monotonic_cst` forbid."""
+"""Cuts that the limits on a leaf's rows or weight, and `monotonic_cst`, forbid."""
 
 from gputree.engine.arithmetic import product, unit_of
 from gputree.engine.criteria import Pair
@@ -7,6 +7,11 @@ from gputree.engine.records import Record, Rules
 from gputree.jit import extension, inlined
 
 _WEIGHT_TOLERANCE = 1e-9  # a weight equal to the limit passes, though its terms were rounded
+
+
+@inlined
+def is_legal(rules: Rules, node: Record, left_size: int) -> bool:
+    return min(left_size, node.size - left_size) >= rules.min_leaf
 
 
 @inlined

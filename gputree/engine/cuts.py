@@ -6,6 +6,7 @@ cut can be judged alone. The last bin adds the missing values, and so holds the 
 
 from gputree.engine.arithmetic import at, count_below
 from gputree.engine.choices import Allowed, Choice, better, decode, encode
+from gputree.engine.constraints import is_legal
 from gputree.engine.criteria import Pair, Sums, pair_in
 from gputree.engine.draws import cut_seed, drawn_feature, hashed_below, hashed_between
 from gputree.engine.fixed_point import has_outputs, raw_gain
@@ -52,8 +53,10 @@ def _bin_holding(bins: Array, rank: int) -> int:
 
 
 @inlined
-def _is_legal(rules: Rules, node: Record, left_size: int) -> bool:
-    return min(left_size, node.size - left_size) >= rules.min_leaf
+def gap_above(bins: Array, code: int) -> int:
+    """The steps to the next bin that holds entries."""
+    below = bins[code, 0]
+    return 1 if bins[code + 1, 0] > below else _bin_holding(bins, below) - code
 
 
 @inlined
@@ -61,7 +64,7 @@ def _is_candidate(rules: Rules, node: Record, left_size: int, bin_size: int) -> 
     """When every legal cut lies inside one small bin, its edge stands in for them until refined."""
     straddles = max(left_size - bin_size, node.size - left_size) < rules.min_leaf
     stands_in = straddles and _SMALL_BIN_RATIO * bin_size <= node.size and not node.legal_only
-    return (stands_in and not rules.is_random) or _is_legal(rules, node, left_size)
+    return (stands_in and not rules.is_random) or is_legal(rules, node, left_size)
 
 
 @adjustment
@@ -147,8 +150,8 @@ def scan_bins(
                 sums = Sums(bins[code, rules.weighted :], total, known, missing_left)
                 score = sums_score(rules, node, sums)
             if score >= best.score:
-                gap = 1 if bins[code + 1, 0] > below else _bin_holding(bins, below) - code
-                best = better(rules, best, Choice(score, gap, encode(draw, missing_left) | code))
+                found = Choice(score, gap_above(bins, code), encode(draw, missing_left) | code)
+                best = better(rules, best, found)
                 bar = score_bar(rules, node, best.score, weight, total_sum)
     return best
 
@@ -177,7 +180,7 @@ def describe_cut(rules: Rules, node: Record, histogram: Array, best: Choice, cut
     _settle_cut(rules, node, bins, best, cut)
     cut.missing = missing_left if n_known < node.size else MISSING_UNSEEN
     cut.left_size = below + missing_left * (node.size - n_known)
-    if not _is_legal(rules, node, cut.left_size):
+    if not is_legal(rules, node, cut.left_size):
         cut.gain = -1.0
     cut.low_bin = code
     cut.high_bin = code + best.gap if below < n_known else NONE

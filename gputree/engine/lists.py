@@ -184,7 +184,7 @@ def search_list(
 
 @inlined
 def _tally_pairs(work: Subtree, ranked: Array, tally: Array) -> int:
-    """`_tally_sums` without a branch. Each entry rewrites its category's row."""
+    """`tally_list` without a branch. Each entry rewrites its category's row."""
     row, place, count, weight, total = -1, -1, 0, 0, 0
     for item in ranked:
         is_same = wide(item >> PLACE_SHIFT == place)
@@ -198,8 +198,10 @@ def _tally_pairs(work: Subtree, ranked: Array, tally: Array) -> int:
 
 
 @inlined
-def _tally_sums(rules: Rules, work: Subtree, ranked: Array, tally: Array, n_sums: int) -> int:
+def tally_list(rules: Rules, work: Subtree, ranked: Array, tally: Array, n_sums: int) -> int:
     """Returns the number of categories."""
+    if n_sums == 2:
+        return _tally_pairs(work, ranked, tally)
     row, place = -1, -1
     for item in ranked:
         if item >> PLACE_SHIFT != place:
@@ -223,11 +225,7 @@ def subset_of(
             n_present += gap_after(ranked, position) != 0
         if is_priced_out(rules, work.stack[0], listed.feature, n_present):
             return Subset(0, FORBIDDEN, 1.0), n_present
-    count = (
-        _tally_pairs(work, ranked, tally)
-        if n_sums == 2
-        else _tally_sums(rules, work, ranked, tally, n_sums)
-    )
+    count = tally_list(rules, work, ranked, tally, n_sums)
     node, sums = work.stack[0], _sums_of(work, scratch)
     return best_subset(rules, node, listed.feature, tally[:count], sums, rival), count
 

@@ -133,6 +133,8 @@ CUT = record(
     high_span="i8",
     threshold="f8",  # known once the windows have been read
     split_window="i8",  # 0 or 1 when refining moved the cut inside that window, else NONE
+    n_shared="i8",  # in a classic tree, the entries with a missing value, which count for no side
+    least_side="i8",  # and the integer weight that each side needs; both are 0 in other trees
 )
 
 # What one piece holds of one window.

@@ -16,6 +16,17 @@ class Subsets(NamedTuple):
     categories: Array
 
 
+class Branches(NamedTuple):
+    """Where each split of a classic tree sends its categories: a node's are contiguous, ascending.
+
+    Category -1 stands for missing values that have a branch, and 0 and 1 for a threshold's sides.
+    """
+
+    starts: Array  # [node], and one more
+    categories: Array
+    children: Array
+
+
 class Ensemble(NamedTuple):
     """Trees laid end to end. Each one's nodes are numbered from its own root.
 

@@ -8,6 +8,7 @@ import math
 from typing import NamedTuple
 
 from gputree.engine.arithmetic import at, ordered_bits, product
+from gputree.engine.constraints import is_legal
 from gputree.engine.criteria import Sums, imbalance, pair_in, squared_gain
 from gputree.engine.draws import cut_seed, hashed_below
 from gputree.engine.fixed_point import TARGET_STEPS, is_scaled
@@ -27,6 +28,7 @@ from gputree.engine.scores import FORBIDDEN, pair_score, sums_score
 from gputree.engine.sweep import clear
 from gputree.jit import extension, inlined
 
+FREE_CATEGORIES = 16  # more pay for what they would gain by chance
 MOST_ENUMERATED = 8  # categories whose subsets are all tried where an order may miss the best
 _PROJECTIONS = 3
 _ROUNDING_MARGIN = 1e-8
@@ -86,7 +88,7 @@ def _move(tally: Array, row: int, sign: int, left: Array) -> int:
 
 @inlined
 def _score(rules: Rules, node: Record, feature: int, sums: Sums, left_size: int) -> float:
-    if min(left_size, node.size - left_size) < rules.min_leaf:
+    if not is_legal(rules, node, left_size):
         return FORBIDDEN
     if len(sums.total) == 2:
         return pair_score(rules, node, feature, pair_in(sums, 1))
@@ -138,7 +140,7 @@ def _cannot_win(rules: Rules, tally: Array, total: Array, price: float, rival: f
 
 
 @inlined
-def _sort(tally: Array) -> None:
+def sort_tally(tally: Array) -> None:
     """Shell's sort of the KEY and ORDER columns, with ties in the order of categories."""
     for row in range(len(tally)):
         tally[row, ORDER] = tally[row, CATEGORY] << 32 | row
@@ -260,7 +262,7 @@ def best_subset(
     for _ in range(max(1, n_projections)):
         if n_projections:
             _key_by_projection(tally, sums)
-        _sort(tally)
+        sort_tally(tally)
         n_left, score = _best_prefix(rules, node, feature, tally, sums, only)
         if n_left == 0:
             return Subset(0, FORBIDDEN, 1.0)

@@ -71,6 +71,14 @@ def entries_of(rules: Rules, entries: Entries, root: Record) -> Entries:
 
 
 @inlined
+def rooted_at(rules: Rules, memory: Subtree, root: Record, first_split: int) -> Subtree:
+    """A thread's memory, for one of the subtrees that take it in turn."""
+    _, amounts, order, goes_left, stack, total, class_index, uses, splits = memory
+    own, splits = entries_of(rules, memory.entries, root), splits[first_split:]
+    return Subtree(own, amounts, order, goes_left, stack, total, class_index, uses, splits)
+
+
+@inlined
 def place_weight(rules: Rules, entries: Entries, root: Record, index: int) -> int:
     """An entry's weight in the units of places, which stay below 2³¹."""
     if not rules.weighted:
@@ -89,7 +97,7 @@ def rank_list(rules: Rules, entries: Entries, root: Record, items: Array) -> Non
         while stop < len(items) and items[at(stop)] >> KEY_SHIFT == key:
             stop += 1
         weight = stop - start
-        if rules.weighted:
+        if rules.weighted and not rules.first_wins:  # which needs no gaps
             weight = 0
             for position in range(start, stop):
                 weight += place_weight(rules, entries, root, items[position] & ITEM_MASK)
@@ -296,12 +304,16 @@ def push_children(rules: Rules, work: Subtree, waiting: int, parent: int) -> int
 @inlined
 def divide_list(ranked: Array, goes_left: Array, spare: Array) -> None:
     """Part a node's sorted list between its children, keeping the order."""
-    if is_constant(ranked):  # then it is constant in the children too, and never read further
-        return
+    if not is_constant(ranked):  # else it is constant in the children too, and never read further
+        divide_by_bit(ranked, goes_left, 0, spare)
+
+
+@inlined
+def divide_by_bit(ranked: Array, goes_left: Array, bit: int, spare: Array) -> None:
     n_left = 0
     for position in range(len(ranked)):
         item = ranked[position]
         ranked[at(n_left)] = spare[at(position - n_left)] = item
-        n_left += goes_left[item & INDEX_MASK]
+        n_left += wide(goes_left[item & INDEX_MASK]) >> bit & 1
     for position in range(len(ranked) - n_left):
         ranked[at(n_left + position)] = spare[position]

@@ -100,6 +100,18 @@ def gap_after(ranked: Array, position: int) -> int:
 
 
 @inlined
+def reach(ranked: Array, amounts: Amounts, start: int, stop: int, step: int, weight: int) -> int:
+    """The first position at which the entries from `start` on make `weight`, or else `stop`."""
+    position = start
+    while position != stop:
+        weight -= amounts.weights[ranked[at(position)] & INDEX_MASK]
+        if weight <= 0:
+            break
+        position += step
+    return position
+
+
+@inlined
 def offer(
     rules: Rules, ranked: Array, span: Sweep, position: int, score: float, best: Choice
 ) -> Choice:

@@ -9,7 +9,7 @@ from gputree.engine.fixed_point import raw_gain
 from gputree.engine.records import MISSING_LEFT, NONE, Array, Entries, Record, Rules
 from gputree.engine.scores import needs_settling, settle
 from gputree.engine.subsets import tally_code
-from gputree.engine.sweep import PLACE_SHIFT, Amounts, Sweep, store_amounts, sweep
+from gputree.engine.sweep import PLACE_SHIFT, Amounts, Sweep, reach, store_amounts, sweep
 from gputree.jit import extension, inlined
 
 # Each entry of a node being split gets a mark. Bit 0 is its side of the cut between the bins.
@@ -83,10 +83,14 @@ def sweep_window(
 ) -> Choice:
     """The best cut after one of entries `start` to `stop`. `left` holds the sums before them."""
     n_before, size = before_window(bins, cut, window, 0), bins[len(bins) - 1, 0]
-    stop = min(stop, window.size - 1, size - rules.min_leaf - n_before)
-    span = Sweep(start, max(start, stop), rules.min_leaf - 1 - n_before, cut.feature, 0, 0)
+    stop = max(start, min(stop, window.size - 1, size - rules.min_leaf - n_before))
+    first_cut = rules.min_leaf - 1 - n_before
     ranked = found.ranked[window.offset : window.offset + window.size]
-    total = bins[len(bins) - 1, rules.weighted :]
+    total = bins[len(bins) - 1 - (cut.n_shared > 0), rules.weighted :]
+    if cut.least_side:
+        first_cut = reach(ranked, found.amounts, start, stop, 1, cut.least_side - left[0])
+        stop = reach(ranked, found.amounts, start, stop, 1, total[0] - cut.least_side - left[0] + 1)
+    span = Sweep(start, stop, first_cut, cut.feature, 0, 0)
     return sweep(rules, node, ranked, span, found.amounts, Sums(left, total, total, 0), no_choice())
 
 

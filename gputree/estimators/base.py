@@ -12,9 +12,11 @@ from gputree.devices import is_on_gpu, to_host
 from gputree.engine.records import Array
 from gputree.estimators import parameters
 from gputree.estimators.common import TableEstimator, record_classes
-from gputree.estimators.problem import Problem
+from gputree.estimators.explaining import Stump, binary_stump, path_to, split_table
+from gputree.estimators.problem import Problem, row_count
 from gputree.estimators.sizing import grow_and_prune
 from gputree.estimators.targets import check_weights, weigh_classes
+from gputree.nodes import sums_from_root
 from gputree.pruning.complexity import Complexity
 from gputree.pruning.cutting import cut_where_no_worse
 from gputree.pruning.losses import HeldOut, node_losses
@@ -27,6 +29,17 @@ _FITTED_DEFAULTS: dict[str, Any] = {
     "ccp_alpha_": 0.0,
     "_complexity_table": None,
     "_class_weights": [],
+}
+_STUMP = {
+    "splitter": "best",
+    "max_depth": 1,
+    "min_samples_split": 2,
+    "max_features": None,
+    "max_leaf_nodes": None,
+    "min_impurity_decrease": 0.0,
+    "ccp_alpha": 0.0,
+    "ccp_cost": "impurity",
+    "device": "cpu",
 }
 
 
@@ -105,6 +118,39 @@ class BaseDecisionTree(MultiOutputMixin, TableEstimator):
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the tree's whole decrease in weighted impurity."""
         return self._fitted_tree().compute_feature_importances()
+
+    def explain_split(self, node: int, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Each column's best split among the rows that reach a node, by the tree's own criterion.
+
+        `pandas.DataFrame` takes the result.
+        """
+        tree = self._fitted_tree()
+        is_below = sums_from_root(
+            tree.parents, np.arange(tree.node_count) == path_to(tree, node)[-1]
+        )
+        is_inside = is_below[to_host(self.apply(X))] > 0
+        source, targets = self._accept(X, y, sample_weight)
+        weights = np.ones(len(is_inside)) if targets.weights is None else to_host(targets.weights)
+        (rows,), settings = (weights * is_inside).nonzero(), self.get_params()
+        least = settings["min_weight_fraction_leaf"] * weights.sum() / (weights[rows].sum() or 1.0)
+        settings.update(
+            _STUMP,
+            min_samples_leaf=row_count(settings["min_samples_leaf"], len(weights)),
+            min_weight_fraction_leaf=min(0.5, float(least)),
+            **({"class_weight": None} if "class_weight" in settings else {}),
+        )
+        own = to_host(targets.values)[rows], None if targets.weights is None else weights[rows]
+        directions = settings["monotonic_cst"]
+
+        def fit(feature: int, column: Any) -> Stump:
+            is_nominal = self.is_categorical_ is not None and self.is_categorical_[feature]
+            stump = type(self)(**settings).set_params(
+                categorical_features=[bool(is_nominal)],
+                monotonic_cst=None if directions is None else [np.asarray(directions)[feature]],
+            )
+            return binary_stump(stump.fit(column, *own, check_input=False).tree_)
+
+        return split_table(self, tree, node, source, rows, fit)
 
     def _complexity(self) -> Complexity:
         return Complexity(

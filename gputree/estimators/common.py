@@ -84,11 +84,13 @@ class TableEstimator(BaseEstimator):
         self.__dict__.pop("feature_names_in_", None)
         if hasattr(X, "columns") and records_names:
             validate_data(self, X, skip_check_array=True)
-        n_features = self.n_features_in_ = source.shape[1]
-        chosen = categorical_mask(self.categorical_features, tables.names_of(source), n_features)
+        self.n_features_in_, chosen = source.shape[1], self._categorical_mask(source)
         table, schema = tables.learn(source, chosen, targets.weighty_rows(), self.n_jobs)
         self._record_schema(schema)
         return table, schema
+
+    def _categorical_mask(self, source: Any) -> np.ndarray | None:
+        return categorical_mask(self.categorical_features, tables.names_of(source), source.shape[1])
 
     def _record_schema(self, schema: Schema) -> None:
         is_categorical = [coding.categories is not None for coding in schema]
@@ -113,8 +115,7 @@ class TableEstimator(BaseEstimator):
         self, X: Any, source: Any, targets: Targets, earlier: Schema
     ) -> tuple[Any, Schema]:
         """The table of a warm start."""
-        table, n_features = self._encode_for_training(X, earlier), self.n_features_in_
-        chosen = categorical_mask(self.categorical_features, tables.names_of(source), n_features)
+        table, chosen = self._encode_for_training(X, earlier), self._categorical_mask(source)
         if (
             chosen is not None
             and (chosen != (False if self.is_categorical_ is None else self.is_categorical_)).any()

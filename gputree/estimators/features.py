@@ -6,11 +6,13 @@ import numpy as np
 
 from gputree.devices import to_host
 from gputree.engine.records import FEATURE
+from gputree.engine.subsets import FREE_CATEGORIES
 from gputree.estimators.targets import Targets
 from gputree.tables.codings import Schema
+from gputree.tables.columns import Column
+from gputree.tables.reading import each_column
 
-# A feature with more categories, or with fewer than two rows for each, pays `category_penalty`.
-FREE_CATEGORIES = 16
+_FEW_VALUES, _MOST_VALUES = 8, 32
 
 
 def categorical_mask(setting: Any, names: list[Any] | None, n_features: int) -> np.ndarray | None:
@@ -43,6 +45,28 @@ def categorical_mask(setting: Any, names: list[Any] | None, n_features: int) -> 
             raise ValueError(f"categorical_features names {name!r}, but {known}.")
         mask[names.index(name)] = True
     return mask
+
+
+def feature_names(model: Any) -> list[str]:
+    numbered = map("feature_{}".format, range(model.n_features_in_))
+    return list(getattr(model, "feature_names_in_", numbered))
+
+
+def refuse_continuous(source: Any, is_suspect: np.ndarray) -> None:
+    """For ID3. Numbers or times look continuous by their fractions, or by their many values."""
+    most = min(_MOST_VALUES, max(_FEW_VALUES, source.shape[0] // 2))
+
+    def check(_feature: int, column: Column) -> None:
+        distinct = np.zeros(0) if column.is_nominal else column.indexed()[0]
+        has_fractions = distinct.dtype.kind == "f" and (distinct != np.floor(distinct)).any()
+        if has_fractions or len(distinct) > most:
+            sign = "has fractions" if has_fractions else f"has {len(distinct):,} values"
+            raise ValueError(
+                f"it {sign}, so it looks continuous, and ID3 takes only categories. Use "
+                "C45Classifier, or list the column in categorical_features for a branch per value"
+            )
+
+    each_column(source, is_suspect, check, None)
 
 
 def directions_of(setting: Any, schema: Schema, n_features: int, targets: Targets) -> np.ndarray:
@@ -97,6 +121,7 @@ def describe_features(
         features["direction"] = directions_of(model.monotonic_cst, schema, n_features, targets)
     if schema:
         counts = features["n_categories"] = subset_sizes(schema, n_features)
+        # A feature with fewer than two rows for each category pays too.
         features["price"][counts > min(FREE_CATEGORIES, n_entries / 2)] = (
             model.category_penalty * unevenness
         )

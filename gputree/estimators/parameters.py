@@ -162,6 +162,17 @@ BOOSTING: Checks = {
     ),
 }
 
+CLASSIC: Checks = {
+    **dict.fromkeys(("rules", "subtree_raising", "subsets", "winnow", "global_pruning"), _FLAG),
+    "confidence": (
+        "None or a number in (0, 0.5]",
+        lambda v: v is None or (_is_number(v, 0.5) and v > 0),
+    ),
+    "min_cases": ("a number of at least 1", lambda v: _is_number(v) and v >= 1),
+    "trials": _COUNT,
+    "class_weight": BOOSTING["class_weight"],
+}
+
 
 def check_parameters(model: Any, own: Checks) -> None:
     """`own` are the checks in which the model differs from a tree."""

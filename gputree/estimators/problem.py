@@ -37,6 +37,16 @@ class Load(NamedTuple):
     are_counts: bool
 
 
+def check_limits(n_sums: int, what: str, n_categories: int) -> None:
+    if n_sums > MAX_SUMS:
+        raise ValueError(f"y has {n_sums:,} {what}, and the limit is {MAX_SUMS:,}.")
+    if n_sums * n_categories > MAX_TALLY_CELLS:
+        raise ValueError(
+            f"X has {n_categories:,} categories and y has {n_sums:,} {what}. The limit on "
+            f"their product is {MAX_TALLY_CELLS:,}. Drop the columns that only identify rows."
+        )
+
+
 class Problem:
     def __init__(
         self, model: Any, X: Any, schema: Schema, targets: Targets, bootstraps: bool = False
@@ -53,19 +63,9 @@ class Problem:
             self._seed = int(check_random_state(model.random_state).randint(2**63, dtype=np.int64))
         self._max_leaves = model.max_leaf_nodes and min(int(model.max_leaf_nodes), MAX_ROWS)
         features = describe_features(model, schema, X.shape, targets)
-        self._check_limits(int(features["n_categories"].sum()) if schema else 0)
+        n_sums, what = sum(self._n_classes), "classes" if self._n_classes else "outputs"
+        check_limits(n_sums or targets.n_outputs, what, int(features["n_categories"].sum()))
         self._extras = self._extras_for(features)
-
-    def _check_limits(self, n_categories: int) -> None:
-        n_sums = sum(self._n_classes) or self.targets.n_outputs
-        what = "classes" if self._n_classes else "outputs"
-        if n_sums > MAX_SUMS:
-            raise ValueError(f"y has {n_sums:,} {what}, and the limit is {MAX_SUMS:,}.")
-        if n_sums * n_categories > MAX_TALLY_CELLS:
-            raise ValueError(
-                f"X has {n_categories:,} categories and y has {n_sums:,} {what}. The limit on "
-                f"their product is {MAX_TALLY_CELLS:,}. Drop the columns that only identify rows."
-            )
 
     def _extras_for(self, features: np.ndarray) -> Extras | tuple[()]:
         model, targets = self.model, self.targets
@@ -121,7 +121,7 @@ class Problem:
         model, extras, is_weighted = self.model, self._extras, self._is_weighted
         n_rows, weight, n_features = load.n_rows, load.weight, self.X.shape[1]
         min_leaf, min_weight = (
-            _row_count(model.min_samples_leaf, n_rows),
+            row_count(model.min_samples_leaf, n_rows),
             model.min_weight_fraction_leaf * weight,
         )
         if not is_weighted:
@@ -143,7 +143,7 @@ class Problem:
             is_shuffled=int(self._max_features < n_features),
             n_drawn=self._n_drawn(),
             max_depth=int(min(model.max_depth or MAX_ROWS, (self._max_leaves or MAX_ROWS) - 1)),
-            min_split=max(_row_count(model.min_samples_split, n_rows), 2 * min_leaf),
+            min_split=max(row_count(model.min_samples_split, n_rows), 2 * min_leaf),
             min_leaf=min_leaf,
             min_gain=weight * decrease * (1 - _GAIN_TOLERANCE),
             target_unit=unit,
@@ -154,7 +154,7 @@ class Problem:
         )
 
 
-def _row_count(setting: Any, n_rows: int) -> int:
+def row_count(setting: Any, n_rows: int) -> int:
     return min(
         MAX_ROWS, int(setting) if isinstance(setting, Integral) else math.ceil(setting * n_rows)
     )

@@ -38,7 +38,7 @@ _SIDES_BYTES = 64 << 20
 _TASK_CATEGORIES = 1 << 15
 
 
-class _Sources(NamedTuple):
+class Sources(NamedTuple):
     histograms: Array  # [node, turn, bin, channel]
     tallies: Tallies
     turns: Array  # [feature]: its turn among the histograms, or -1 less its turn among the tallies
@@ -57,19 +57,21 @@ class Categories:
         self._turns = np.zeros(len(counts), np.int64)
         self._turns[self._binned] = np.arange(len(self._binned))
         self._turns[self._tallied] = -1 - np.arange(len(self._tallied))
-        self._n_codes, self._task_nodes = int(counts.max()) + 1, _TASK_CATEGORIES // counts.sum()
+        self._n_codes, self.task_nodes = int(counts.max()) + 1, _TASK_CATEGORIES // counts.sum()
         self.batch_size = max(1, _SIDES_BYTES // self._n_codes)
 
-    def improve(self, nodes: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-        """Replace the cuts that a subset beats. Returns `sides`: see `windows.subset_mark`."""
-        rules, n_sums = self._rules, count_sums(self._rules)
+    def sources(self, nodes: np.ndarray) -> Sources:
         histograms = np.empty((len(nodes), 0, 0, 0), np.int64)
         tallies = Tallies(*(np.zeros(shape, np.int64) for shape in ((0, 0), (0, 0, 0), len(nodes))))
         if len(self._binned):
             histograms = self._backend.read_histograms(nodes, self._binned)
         if len(self._tallied):
             tallies = self._backend.tally(nodes, self._tallied)
-        sources = _Sources(np.ascontiguousarray(histograms), tallies, self._turns)
+        return Sources(np.ascontiguousarray(histograms), tallies, self._turns)
+
+    def improve(self, nodes: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+        """Replace the cuts that a subset beats. Returns `sides`: see `windows.subset_mark`."""
+        rules, n_sums, sources = self._rules, count_sums(self._rules), self.sources(nodes)
         sides = np.zeros((len(nodes), self._n_codes), np.uint8)
 
         def search(span: slice) -> None:
@@ -78,7 +80,7 @@ class Categories:
             sums = Sums(left, total, total, 0)
             _improve(rules, sources, nodes, span.start, span.stop, spare, sums, cuts, sides)
 
-        self._workers.run(search, spans_of(len(nodes), self._task_nodes))
+        self._workers.run(search, spans_of(len(nodes), self.task_nodes))
         return sides if (cuts["subset"] != NONE).any() else NO_SIDES
 
 
@@ -95,6 +97,17 @@ def _tally_bins(rules: Rules, bins: Array, n_categories: int, tally: Array) -> i
         tally[count, COUNT] = tally[count, SUMS - rules.weighted]
         count += tally[count, COUNT] > 0
     return count
+
+
+@inlined
+def find_tally(
+    rules: Rules, sources: Sources, node: int, feature: int, n_categories: int, spare: Array
+) -> tuple[bool, int, int]:
+    """Whether it lies in `spare` rather than among the sources' rows, and from where to where."""
+    spans, turn = sources.tallies.spans, sources.turns[feature]
+    if turn < 0:
+        return False, spans[node, -1 - turn, 0], spans[node, -1 - turn, 1]
+    return True, 0, _tally_bins(rules, sources.histograms[node, turn], n_categories, spare)
 
 
 @inlined
@@ -115,7 +128,7 @@ def _take_subset(
 @compiled
 def _improve(
     rules: Rules,
-    sources: _Sources,
+    sources: Sources,
     nodes: Array,
     first: int,
     stop: int,
@@ -124,23 +137,17 @@ def _improve(
     cuts: Array,
     sides: Array,
 ) -> None:
-    rows, spans, squares = sources.tallies
     for index in range(first, stop):
         node, cut = nodes[index], cuts[index]
-        node.squares = squares[index]
+        node.squares = sources.tallies.squares[index]
         best = Choice(cut.score, cut.gap, cut.code)
         for draw in range(rules.n_features):
             feature = drawn_feature(rules, node.seed, draw)
             if is_too_late(rules, best, draw) or not has_subsets(rules, feature):
                 continue
-            turn = sources.turns[feature]
-            if turn < 0:
-                tally = rows[spans[index, -1 - turn, 0] : spans[index, -1 - turn, 1]]
-            else:
-                n_categories = rules.extras.features[feature].n_categories
-                tally = spare[
-                    : _tally_bins(rules, sources.histograms[index, turn], n_categories, spare)
-                ]
+            n_categories = rules.extras.features[feature].n_categories
+            is_spare, start, end = find_tally(rules, sources, index, feature, n_categories, spare)
+            tally = (spare if is_spare else sources.tallies.rows)[start:end]
             clear(sums.total)
             for row in range(len(tally)):
                 for channel in range(len(sums.total)):

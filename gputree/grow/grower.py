@@ -43,11 +43,11 @@ def grow_trees(
 ) -> list[Tree]:
     """Their nodes share each call of the backend. `X` is read on the host only for categories."""
     ledger = Ledger(len(growth.sizes), rules.min_gain, growth.max_leaves)
-    small = _roots(growth)
+    small = roots_of(growth)
     small = small[may_split(rules, small["size"], 0, small["low"], small["high"])]
     if max(growth.sizes) > EXACT_TABLE_ROWS and not backend.is_exact:
         is_large = small["size"] > EXACT_TABLE_ROWS
-        large = _LargeNodes(backend, rules, growth, ledger, workers)
+        large = LargeNodes(backend, rules, growth, ledger, workers)
         small = join_records([small[~is_large], large.split_all(small[is_large])], NODE)
         small = small[ledger.may_keep(small, small["priority"])]
     if len(small):
@@ -56,7 +56,12 @@ def grow_trees(
     return assemble(backend, rules, ledger.final_splits(), growth.sizes, X, workers)
 
 
-def _roots(growth: Growth) -> np.ndarray:
+def exact_rows(rules: Rules) -> int:
+    """A histogram's cost grows with the classes, and exact search's does not."""
+    return min(EXACT_NODE_ROWS * max(FEW_CLASSES, rules.n_classes) // FEW_CLASSES, EXACT_TABLE_ROWS)
+
+
+def roots_of(growth: Growth) -> np.ndarray:
     unbounded = np.inf, -np.inf, np.inf, 0, 0
     described = zip(accumulate([0, *growth.sizes]), *growth[:3], strict=False)
     roots = [
@@ -66,16 +71,12 @@ def _roots(growth: Growth) -> np.ndarray:
     return np.array(roots, NODE)
 
 
-class _LargeNodes:
+class LargeNodes:
     def __init__(
         self, backend: Backend, rules: Rules, growth: Growth, ledger: Ledger, workers: Workers
     ) -> None:
         self.backend, self.rules, self.ledger, self.n_bins = backend, rules, ledger, growth.n_bins
-        # A histogram's cost grows with the classes, and exact search's does not.
-        self.exact_rows = min(
-            EXACT_NODE_ROWS * max(FEW_CLASSES, rules.n_classes) // FEW_CLASSES, EXACT_TABLE_ROWS
-        )
-        n_trees = len(growth.sizes)
+        self.exact_rows, n_trees = exact_rows(rules), len(growth.sizes)
         most_open = min(
             sum(growth.sizes) // self.exact_rows, n_trees << min(rules.max_depth - 1, 31)
         )
@@ -118,20 +119,24 @@ class _LargeNodes:
         if not worthwhile.all():
             refined = refined.only(worthwhile)
         extents = partition(self.backend, nodes, cuts, refined.pieces)
-        return join_records([self._open_children(nodes, cuts, refined, extents), again], NODE)
+        opened = self._open_children(nodes, cuts, self.ledger.add(nodes, cuts), refined, extents)
+        return join_records([opened, again], NODE)
 
     def _find_cuts(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self.histograms.ensure(nodes)
         cuts = self._best_thresholds(nodes)
         sides = self.categories.improve(nodes, cuts) if self.categories else NO_SIDES
         is_stuck = cuts["feature"] == NONE
-        if is_stuck.any() and len(self.ordered):  # finer bins may show what these hide
+        if is_stuck.any() and len(self.ordered):
             nodes["zoomed"][is_stuck], nodes["first_draw"][is_stuck] = -1, 0
-            stuck = nodes[is_stuck]
-            self._zoom(np.repeat(stuck, len(self.ordered)), np.tile(self.ordered, len(stuck)))
-            self.backend.build_histograms(stuck, np.full(len(stuck), NONE))
-            cuts[is_stuck] = self._best_thresholds(stuck)
+            cuts[is_stuck] = self._best_thresholds(self._zoomed(nodes[is_stuck]))
         return cuts, sides
+
+    def _zoomed(self, nodes: np.ndarray) -> np.ndarray:
+        """The nodes, counted again in finer bins, which may show what the others hide."""
+        self._zoom(np.repeat(nodes, len(self.ordered)), np.tile(self.ordered, len(nodes)))
+        self.backend.build_histograms(nodes, np.full(len(nodes), NONE))
+        return nodes
 
     def _best_thresholds(self, nodes: np.ndarray) -> np.ndarray:
         """A node whose histogram holds only some draws goes on to the next until one can split."""
@@ -149,9 +154,14 @@ class _LargeNodes:
         self.backend.zoom(nodes, features, pieces_for(self.backend, nodes))
 
     def _open_children(
-        self, nodes: np.ndarray, cuts: np.ndarray, refined: Refined, extents: np.ndarray
+        self,
+        nodes: np.ndarray,
+        cuts: np.ndarray,
+        numbers: np.ndarray,
+        refined: Refined,
+        extents: np.ndarray,
     ) -> np.ndarray:
-        children = _children_of(nodes, cuts, self.ledger.add(nodes, cuts))
+        children = _children_of(nodes, cuts, numbers)
         if self.rules.extras:
             _bound_children(self.rules, nodes, cuts, children)
         sizes, depths = children["size"], children["depth"]
@@ -159,6 +169,8 @@ class _LargeNodes:
         is_large = is_open & (sizes > self.exact_rows)
         spans = np.stack([cuts["low_span"], cuts["high_span"]], axis=1)
         zooms = is_large & refined.is_mixed & (spans <= max(1, self.n_bins // ZOOM_RATIO))
+        is_open &= (cuts["n_shared"] == 0)[:, None]  # else they wait for a later generation
+        is_large &= is_open
         reframes = ~is_large | _outgrows_frame(self.rules, children, extents)
         self.histograms.hand_down(nodes, children, ~(reframes | zooms | bool(self.rules.n_drawn)))
         for field in EXTENT.fields or ():
@@ -175,7 +187,7 @@ def _children_of(nodes: np.ndarray, cuts: np.ndarray, split_numbers: np.ndarray)
     """`children[node, branch]`, still in their parent's frame."""
     children = np.repeat(nodes, 2).reshape(-1, 2)
     children["size"][:, 0] = cuts["left_size"]
-    children["size"][:, 1] -= cuts["left_size"]
+    children["size"][:, 1] -= cuts["left_size"] + cuts["n_shared"]
     children["start"][:, 1] += cuts["left_size"]
     children["depth"] += 1
     children["branch"] = (0, 1)

@@ -7,9 +7,10 @@ import numpy as np
 from gputree.backend import tree_bytes
 from gputree.engine.fixed_point import histogram_shape
 from gputree.engine.records import Entries, Rules, category_counts
-from gputree.kernels import histogram, leaves, partition, quantize, split, subtree, tally
+from gputree.kernels import classic, histogram, leaves, partition, quantize, split, subtree, tally
 from gputree.kernels.runtime import Buffer, as_argument, cupy, free_bytes, upload_all, upload_table
 from gputree.kernels.state import State
+from gputree.table import Picked
 
 HISTOGRAM_BYTES = 4 << 30
 BATCH_BYTES = 16 << 30  # it also keeps a batch's entries below 2³¹, and bounds the host's memory
@@ -22,7 +23,9 @@ class CudaBackend(State):
         super().__init__(X.shape[0], upload_table(X))
         self.histogram_bytes = min(HISTOGRAM_BYTES, free_bytes() // 8)
         self._n_trees = n_trees
+        self._whole_table = self.table
         self._first_codes: Buffer | None = None
+        self._picked_codes: Buffer | None = None
 
     zoom = quantize.zoom
     build_histograms = histogram.build_histograms
@@ -33,23 +36,40 @@ class CudaBackend(State):
     refine = split.refine
     partition = partition.partition
     grow_subtrees = subtree.grow_subtrees
+    rate_cuts = classic.rate_cuts
+    grow_branches = classic.grow_branches
     summarize_leaves = leaves.summarize_leaves
 
     def start(self, entries: Entries, rules: Rules) -> None:
         self.rules, self.n_categories = upload_all(rules), category_counts(rules)
         self._entries, self.entries = entries, as_argument(entries)
         self.spare = as_argument(Entries(*map(cupy.empty_like, entries)))
+        self.table, self._picked_codes = self._whole_table, None
+
+    def start_on(
+        self, entries: Entries, rules: Rules, rows: np.ndarray, codes: Any, sources: np.ndarray
+    ) -> None:
+        self.start(Entries(*map(cupy.asarray, entries)), rules)
+        self.table = Picked(self.table, upload_all(rows), self.table.is_double)
+        if codes is not None:
+            content = codes.bytes.reshape(-1, codes.shape[2] * codes.dtype.itemsize)
+            picked = content[cupy.asarray(sources)].reshape(-1)
+            self._picked_codes = Buffer((len(sources), codes.shape[2]), codes.dtype, picked)
+
+    def current_codes(self) -> Buffer:
+        return self.codes
 
     def quantize(self, n_bins: int) -> None:
         if self._first_codes is None:
             self._first_codes = quantize.quantize(self, n_bins)
 
     def reserve(self, n_trees: int, n_slots: int) -> None:
-        first = self._first_codes
+        first = self._picked_codes or self._first_codes
         assert first is not None
         vars(self).update(codes=None, words=None, histograms=None)  # the last batch's
         # Zooming rewrites a tree's codes.
-        content = cupy.tile(first.bytes, n_trees) if self._n_trees > 1 else first.bytes
+        is_reused = self._n_trees > 1 and first is self._first_codes
+        content = cupy.tile(first.bytes, n_trees) if is_reused else first.bytes
         self.codes = Buffer((n_trees, *first.shape), first.dtype, content)
         self.words = quantize.words_of(self.codes)
         self.marks = Buffer(len(self.entries.rows), np.uint8)

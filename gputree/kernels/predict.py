@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gputree.engine.classic.blending import Forks, blend
 from gputree.engine.records import Array
 from gputree.engine.routing import Ensemble, add_leaf, leaf_for, routing_of
 from gputree.kernels.block import grid_thread
@@ -30,6 +31,22 @@ def mapped(found: Array, maps: tuple[np.ndarray, ...]) -> Array:
 def add_up(ensemble: Ensemble, X: Any, sums: Array) -> None:
     """Add what each row's leaves hold to `sums[row]`, in the order of the trees."""
     _add_up.for_each(len(sums), upload_table(X), upload_all(ensemble), sums)
+
+
+def blend_rows(forks: Forks, X: Any, width: int) -> tuple[Array, Array]:
+    n_rows = X.shape[0]
+    reached, shares = cupy.empty(n_rows, np.int64), cupy.zeros((n_rows, max(1, width)))
+    _blend.for_each(n_rows, upload_all(forks), upload_table(X), width, reached, shares)
+    return reached, shares[:, :width]
+
+
+@kernel
+def _blend(
+    count: int, forks: Forks, table: Table, width: int, reached: Array, shares: Array
+) -> None:
+    row = grid_thread()
+    if row < count:
+        reached[row] = blend(forks, table, row, shares[row, :width])
 
 
 @kernel

@@ -4,10 +4,12 @@ Sorted lists lie as `[entry, feature]`, so that threads walking their lists in s
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from gputree.cpu.workers import spans_by
 from gputree.engine import subtree
 from gputree.engine.arithmetic import LAST_INTEGER, ordered_bits
 from gputree.engine.fixed_point import count_sums
@@ -18,7 +20,16 @@ from gputree.engine.records import NODE, SPLIT, Array, Entries, Rules, join_reco
 from gputree.engine.subtree import KEY_SHIFT, MAX_SUBTREE_ROWS, MISSING_KEY, STACK_DEPTH
 from gputree.engine.sweep import Amounts
 from gputree.kernels.block import block_best, block_number, thread_and_count
-from gputree.kernels.runtime import WARP, Buffer, cuda, free_bytes, kernel, threads_for, upload
+from gputree.kernels.runtime import (
+    WARP,
+    Buffer,
+    cuda,
+    device_function,
+    free_bytes,
+    kernel,
+    threads_for,
+    upload,
+)
 from gputree.kernels.state import State
 from gputree.table import Table, value_at
 
@@ -40,71 +51,77 @@ class Memory(NamedTuple):
     tallies: Array  # [job, thread]
 
 
+class Batch(NamedTuple):
+    """Subtrees that grow in one launch, a block each."""
+
+    roots: Array
+    memory: Memory
+    firsts: Array  # [job]: where its records start
+    records: Array
+    counts: Array
+
+
 def grow_subtrees(
     state: State, nodes: np.ndarray, min_gain: float
 ) -> tuple[np.ndarray, np.ndarray]:
     rules = state.rules._replace(min_gain=min_gain)
-    threads = threads_for(rules.n_features)
-    per_entry = 8 * (rules.n_features + threads + 2 + rules.n_outputs) + 2 * SPLIT.itemsize
+
+    def launch(batch: Batch) -> None:
+        shape = batch.memory.tallies.shape[:2]
+        _grow.launch(*shape, rules, state.table, state.entries, state.spare, batch)
+
+    return grow_batches(state, nodes, subtree.most_splits(rules, nodes), SPLIT, np.uint8, launch)
+
+
+def grow_batches(
+    state: State,
+    nodes: np.ndarray,
+    capacities: np.ndarray,
+    dtype: np.dtype,
+    side_type: type,
+    launch: Callable[[Batch], None],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sort and `launch` as many subtrees at a time as fit. Returns their records, and how many."""
+    rules, threads = state.rules, threads_for(state.rules.n_features)
+    per_entry = 8 * (rules.n_features + threads + 2 + rules.n_outputs) + 3 * dtype.itemsize
     tally_shape = subtree.tally_shape(rules, state.n_categories, int(nodes["size"][0]))
-    per_thread = 8 * (count_sums(rules) + math.prod(tally_shape))
+    per_thread = 16 * (count_sums(rules) + math.prod(tally_shape))
     per_subtree = (threads + 2) * per_thread + STACK_DEPTH * NODE.itemsize
     budget = max(1, min(BATCH_BYTES, free_bytes() // 2))
-    batch_of = starts_of(nodes["size"] * per_entry + per_subtree) // budget
-    batches = np.split(nodes, np.flatnonzero(np.diff(batch_of)) + 1)
-    splits, counts = zip(
-        *(_grow_batch(state, rules, roots, threads) for roots in batches), strict=True
-    )
-    return join_records(list(splits), SPLIT), np.concatenate(counts)
+    found, counts = [], np.empty(len(nodes), np.int64)
+    for span in spans_by(starts_of(nodes["size"] * per_entry + per_subtree) // budget):
+        roots, room = nodes[span], capacities[span]
+        outputs = upload(starts_of(room)), Buffer(room.sum(), dtype), Buffer(len(roots), np.int64)
+        batch = Batch(upload(roots), _memory_for(state, roots, threads, side_type), *outputs)
+        sorted_into = batch.roots, batch.memory.offsets, batch.memory.lists
+        _sort.per_block(
+            len(roots) * rules.n_features, state.table, state.entries.rows, *sorted_into
+        )
+        launch(batch)
+        made = counts[span] = batch.counts.get()
+        del batch, sorted_into
+        if made.any():
+            packed = Buffer(made.sum(), dtype)
+            _pack.launch(len(roots), WARP, *outputs, upload(starts_of(made)), packed)
+            found.append(packed.get())
+    return join_records(found, dtype), counts
 
 
-def _grow_batch(
-    state: State, rules: Rules, roots: np.ndarray, threads: int
-) -> tuple[np.ndarray, np.ndarray]:
-    n_jobs, n_entries = len(roots), int(roots["size"].sum())
+def _memory_for(state: State, roots: np.ndarray, threads: int, side_type: type) -> Memory:
+    rules, n_jobs, n_entries = state.rules, len(roots), int(roots["size"].sum())
     tally_shape = subtree.tally_shape(rules, state.n_categories, int(roots["size"][0]))
-    memory = Memory(
+    return Memory(
         offsets=upload(starts_of(roots["size"])),
         lists=Buffer((n_entries, rules.n_features), np.int64),
         spare_lists=Buffer((n_entries, threads), np.int64),
         amounts=Amounts(Buffer(n_entries, np.int64), Buffer(n_entries * rules.n_outputs, np.int64)),
         order=Buffer(n_entries, np.int32),
-        goes_left=Buffer(n_entries, np.uint8),
+        goes_left=Buffer(n_entries, side_type),
         stacks=Buffer((n_jobs, STACK_DEPTH), NODE),
         uses=Buffer((n_jobs, rules.n_features), np.int64),
         sums=Buffer((n_jobs, threads + 2, count_sums(rules)), np.int64),
         tallies=Buffer((n_jobs, threads, *tally_shape), np.int64),
     )
-    capacities, batch = subtree.most_splits(rules, roots), upload(roots)
-    firsts = upload(starts_of(capacities))
-    splits, counts = Buffer(capacities.sum(), SPLIT), Buffer(n_jobs, np.int64)
-    _sort.per_block(
-        n_jobs * rules.n_features,
-        state.table,
-        state.entries.rows,
-        batch,
-        memory.offsets,
-        memory.lists,
-    )
-    _grow.launch(
-        n_jobs,
-        threads,
-        rules,
-        state.table,
-        state.entries,
-        state.spare,
-        batch,
-        memory,
-        firsts,
-        splits,
-        counts,
-    )
-    made = counts.get()
-    if not made.any():
-        return np.empty(0, SPLIT), made
-    packed = Buffer(made.sum(), SPLIT)
-    _pack.launch(n_jobs, WARP, splits, firsts, counts, upload(starts_of(made)), packed)
-    return packed.get(), made
 
 
 @kernel
@@ -127,24 +144,13 @@ def _sort(table: Table, rows: Array, roots: Array, offsets: Array, lists: Array)
         lists[offsets[job] + smaller + earlier_ties, feature] = rank << KEY_SHIFT | index
 
 
-@kernel
-def _grow(
-    rules: Rules,
-    table: Table,
-    entries: Entries,
-    spare: Entries,
-    roots: Array,
-    memory: Memory,
-    firsts: Array,
-    splits: Array,
-    counts: Array,
-) -> None:
-    """Thread 0 keeps the books, and tells the others through shared memory."""
-    n_sums = cuda.shared.array(1, np.int64)
-    n_waiting = cuda.shared.array(1, np.int64)
-    thread, n_threads = thread_and_count()
-    job = block_number()
-    root, offset = roots[job], memory.offsets[job]
+@device_function
+def open_subtree(
+    rules: Rules, entries: Entries, spare: Entries, batch: Batch
+) -> tuple[Subtree, Array, Array]:
+    """The block's subtree, its ranked `[feature, entry]` lists, and the thread's spare list."""
+    (thread, n_threads), job, memory = thread_and_count(), block_number(), batch.memory
+    root, offset = batch.roots[job], memory.offsets[job]
     work = Subtree(
         subtree.entries_of(rules, spare, root),
         Amounts(
@@ -156,16 +162,36 @@ def _grow(
         memory.sums[job, 0],
         memory.sums[job, 1],
         memory.uses[job],
-        splits[firsts[job] :],
+        batch.records[batch.firsts[job] :],
     )
-    lists, node = memory.lists[offset : offset + root.size].T, work.stack[0]
+    lists = memory.lists[offset : offset + root.size].T
     for position in range(root.start + thread, root.start + root.size, n_threads):
         copy_entry(rules, entries, position, spare, position)
     cuda.syncthreads()
     for feature in range(thread, rules.n_features, n_threads):
         subtree.rank_list(rules, work.entries, root, lists[feature])
+    return work, lists, memory.spare_lists[offset:, thread]
+
+
+@device_function
+def close_subtree(rules: Rules, work: Subtree, entries: Entries, batch: Batch, count: int) -> None:
+    (thread, n_threads), root = thread_and_count(), batch.roots[block_number()]
+    for index in range(thread, root.size, n_threads):
+        copy_entry(rules, work.entries, work.order[index], entries, root.start + index)
     if thread == 0:
-        subtree.plant_root(work, root)
+        batch.counts[block_number()] = count
+
+
+@kernel
+def _grow(rules: Rules, table: Table, entries: Entries, spare: Entries, batch: Batch) -> None:
+    """Thread 0 keeps the books, and tells the others through shared memory."""
+    n_sums = cuda.shared.array(1, np.int64)
+    n_waiting = cuda.shared.array(1, np.int64)
+    (thread, n_threads), job, memory = thread_and_count(), block_number(), batch.memory
+    work, lists, spare_list = open_subtree(rules, entries, spare, batch)
+    node = work.stack[0]
+    if thread == 0:
+        subtree.plant_root(work, batch.roots[job])
 
     waiting, count = 1, 0
     while waiting:
@@ -188,18 +214,14 @@ def _grow(
             waiting = n_waiting[0]
             for feature in range(thread, rules.n_features, n_threads):
                 ranked = lists[feature, node.start : node.start + node.size]
-                subtree.divide_list(ranked, work.goes_left, memory.spare_lists[offset:, thread])
+                subtree.divide_list(ranked, work.goes_left, spare_list)
         cuda.syncthreads()
-
-    for index in range(thread, root.size, n_threads):
-        copy_entry(rules, work.entries, work.order[index], entries, root.start + index)
-    if thread == 0:
-        counts[job] = count
+    close_subtree(rules, work, entries, batch, count)
 
 
 @kernel
-def _pack(splits: Array, firsts: Array, counts: Array, places: Array, packed: Array) -> None:
+def _pack(firsts: Array, records: Array, counts: Array, places: Array, packed: Array) -> None:
     thread, n_threads = thread_and_count()
     job = block_number()
     for index in range(thread, counts[job], n_threads):
-        packed[places[job] + index] = splits[firsts[job] + index]
+        packed[places[job] + index] = records[firsts[job] + index]

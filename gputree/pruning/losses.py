@@ -8,7 +8,6 @@ from gputree.engine.arithmetic import at
 from gputree.engine.records import ABSOLUTE_ERROR, NONE, POISSON, SQUARED_ERROR, Array
 from gputree.grow.statistics import half_deviance
 from gputree.jit import compiled, inlined
-from gputree.nodes import parents_of
 from gputree.tree import Tree
 
 
@@ -30,7 +29,7 @@ def node_losses(tree: Tree, criterion: int, rows: HeldOut) -> tuple[np.ndarray, 
     predictions = tree.value[:, :, 0] if is_regression(criterion) else tree.best_class
     sums = np.zeros((tree.node_count, 2))
     rows = HeldOut(rows.leaves, *(np.array(array, float, order="C") for array in rows[1:]))
-    _add_losses(criterion, parents_of(tree.nodes), np.array(predictions, float), rows, sums)
+    _add_losses(criterion, tree.parents, np.array(predictions, float), rows, sums)
     return sums[:, 0], sums[:, 1]
 
 

@@ -89,7 +89,7 @@ def learn(
         return (codings.learn_categories if is_nominal else codings.learn_order)(column, has_weight)
 
     schema, columns = zip(
-        *_each_column(source, np.ones(source.shape[1]), learn_column, n_jobs), strict=True
+        *each_column(source, np.ones(source.shape[1]), learn_column, n_jobs), strict=True
     )
     return Frame(columns), schema
 
@@ -105,7 +105,7 @@ def relearn(
     def relearn_column(feature: int, column: Column) -> Coding:
         return codings.relearn_levels(schema[feature], column, has_weight)
 
-    found = iter(_each_column(source, is_ranked, relearn_column, n_jobs))
+    found = iter(each_column(source, is_ranked, relearn_column, n_jobs))
     return tuple(coding if coding.levels is None else next(found) for coding in schema)
 
 
@@ -119,7 +119,7 @@ def encode(source: Any, schema: Schema, is_used: np.ndarray, n_jobs: int | None)
     def encode_column(feature: int, column: Column) -> np.ndarray:
         return codings.encode_column(schema[feature] if schema else FLOATS, column)
 
-    read = iter(_each_column(source, is_used, encode_column, n_jobs))
+    read = iter(each_column(source, is_used, encode_column, n_jobs))
     unread = np.broadcast_to(np.float32(0), source.shape[0])
     return Frame([next(read) if used else unread for used in is_used.tolist()])
 
@@ -146,7 +146,7 @@ def _was_rounded(source: Any, floats: Any) -> bool:
     )
 
 
-def _each_column(
+def each_column(
     source: Any, wanted: np.ndarray, convert: Callable[[int, Column], Result], n_jobs: int | None
 ) -> list[Result]:
     if sparse.issparse(source):

@@ -1,0 +1,78 @@
+"""A row's way down a classic tree. Where its value is missing, a part goes down each branch."""
+
+import math
+from typing import NamedTuple
+
+from gputree.engine.arithmetic import at, choose, count_below, product, wide
+from gputree.engine.records import Array
+from gputree.engine.routing import Branches, is_split
+from gputree.jit import inlined
+from gputree.table import Table, value_at
+
+_STAYS, _SPREADS = -1, -2
+
+
+class Forks(NamedTuple):
+    routes: Array
+    branches: Branches
+    parents: Array
+    ends: Array  # [node]: one past the last of its subtree
+    portions: Array  # [node]: its share of its parent's weight
+    shares: Array  # [node, class]
+    hidden: int  # a feature that counts as missing, or NONE
+
+
+@inlined
+def _next_for(forks: Forks, table: Table, row: int, node: int) -> int:
+    """A split's child. A category that none of the split's training rows had stays."""
+    route, (starts, categories, children) = forks.routes[at(node)], forks.branches
+    value = math.nan if route.feature == forks.hidden else value_at(table, row, route.feature)
+    if not math.isnan(route.threshold):
+        return (
+            _SPREADS
+            if math.isnan(value)
+            else choose(value <= route.threshold, node + 1, route.right)
+        )
+    listed = categories[starts[at(node)] : starts[at(node + 1)]]
+    sought = -1.0 if math.isnan(value) else value
+    place = min(count_below(listed, sought), len(listed) - 1)
+    if listed[at(place)] == sought:
+        return wide(children[at(starts[at(node)] + place)])
+    return _SPREADS if math.isnan(value) else _STAYS
+
+
+@inlined
+def _descend(forks: Forks, table: Table, row: int, node: int) -> tuple[int, bool]:
+    """The last node that all of the row reaches, and whether it spreads from there."""
+    while is_split(forks.routes, node):
+        child = _next_for(forks, table, row, node)
+        if child < 0:
+            return node, child == _SPREADS
+        node = child
+    return node, False
+
+
+@inlined
+def blend(forks: Forks, table: Table, row: int, sums: Array) -> int:
+    """Add up the shares of the nodes where a row ends. Returns the last that it reaches whole."""
+    node, top, part = wide(0), wide(-1), 1.0
+    while True:
+        node, spreads = _descend(forks, table, row, node)
+        top = node if top < 0 else top
+        if spreads and len(sums):
+            node += 1
+            part = product(part, forks.portions[at(node)])
+            continue
+        for label in range(len(sums)):
+            sums[label] += product(part, forks.shares[at(node), label])
+        while node != top:
+            parent = wide(forks.parents[at(node)])
+            if _next_for(forks, table, row, parent) == _SPREADS:
+                part /= forks.portions[at(node)]
+                if forks.ends[at(node)] < forks.ends[at(parent)]:
+                    node = wide(forks.ends[at(node)])
+                    part = product(part, forks.portions[at(node)])
+                    break
+            node = parent
+        if node == top:
+            return top
