@@ -1,6 +1,6 @@
 import argparse
 
-from bench import accuracy, data, overheads, peers, pruning, settings, speed, tables
+from bench import accuracy, classic, data, overheads, peers, pruning, settings, speed, tables
 
 
 def main(arguments=None):
@@ -12,6 +12,7 @@ def main(arguments=None):
         "tables": tables,
         "settings": settings,
         "pruning": pruning,
+        "classic": classic,
     }
     parser.add_argument("section", nargs="?", choices=sections, default="speed")
     parser.add_argument(
@@ -45,6 +46,9 @@ def main(arguments=None):
         nargs="+",
         choices=accuracy.SETTINGS,
         help="default: all for a tree, else unlimited",
+    )
+    parser.add_argument_group("classic").add_argument(
+        "--parts", nargs="+", choices=classic.PARTS, default=list(classic.PARTS)
     )
     options = parser.parse_args(arguments)
     usual = list(data.REAL)[:4] if options.section == "accuracy" else ["generated"]

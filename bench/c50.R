@@ -5,8 +5,7 @@ table <- read.csv(arguments[1], stringsAsFactors = TRUE)
 X <- table[startsWith(names(table), "x")]
 fit <- function(rows) {
   C50::C5.0(X[rows, , drop = FALSE], table$y[rows],
-    rules = arguments[2] == "rules", trials = if (arguments[2] == "boosted") 10 else 1,
-    control = C50::C5.0Control(winnow = arguments[2] == "winnowed", seed = 1)
+    rules = arguments[2] == "rules", trials = if (arguments[2] == "boosted") 10 else 1
   )
 }
 invisible(loadNamespace("C50"))

@@ -75,6 +75,15 @@ BOOSTING = {
         0, True, loss="quantile", quantile=0.8, subsample=0.7, monotonic_cst=[1, 1, -1, 0, 1, 0]
     ),
 }
+CLASSIC = {
+    "ID3": Case(3, False, {"categorical_features": [2, 5, FEW, MANY], "max_depth": 3}, 1, "ID3"),
+    "C4.5": Case(2, False, _MIXED, 1, "C45"),
+    "C4.5, five classes, rules": Case(5, True, {**_MIXED, "rules": True}, 1, "C45"),
+    "C5.0, winnowed, boosted": Case(2, False, {**_MIXED, "winnow": True, "trials": 2}, 1, "C50"),
+    "C5.0, three classes, costs": Case(
+        3, False, {**_MIXED, "costs": [[0, 1, 2], [1, 0, 1], [3, 1, 0]]}, 1, "C50"
+    ),
+}
 
 
 def awkward_table(n_rows, seed=0):
@@ -103,7 +112,8 @@ def _with_categories(X, y, random):
 
 def make_case(name, n_rows, seed=0, **overrides):
     """An unfitted model, and the arguments of its `fit`."""
-    n_classes, is_weighted, parameters, n_outputs, family = (CASES | FORESTS | BOOSTING)[name]
+    cases = CASES | FORESTS | BOOSTING | CLASSIC
+    n_classes, is_weighted, parameters, n_outputs, family = cases[name]
     X, y = awkward_table(n_rows, seed)
     random = np.random.default_rng(seed + 1)
     weights = random.exponential(size=n_rows) ** 3 if is_weighted else None
@@ -122,4 +132,8 @@ def make_case(name, n_rows, seed=0, **overrides):
     else:
         X = X.astype(np.float32)
     kind = getattr(gputree, family + ("Classifier" if n_classes else "Regressor"))
-    return kind(**{"random_state": seed, **parameters, **overrides}), (X, y, weights)
+    if family == "ID3":
+        X = X[:, parameters["categorical_features"]]
+        parameters = {**parameters, "categorical_features": [True] * X.shape[1]}
+    seeded = {} if name in CLASSIC else {"random_state": seed}
+    return kind(**{**seeded, **parameters, **overrides}), (X, y, weights)

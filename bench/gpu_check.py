@@ -19,10 +19,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import gputree
-from bench.cases import BOOSTING, CASES, FORESTS, make_case
+from bench.cases import BOOSTING, CASES, CLASSIC, FORESTS, make_case
 from bench.lockstep import (
     CATEGORY_STAGES,
     STAGES,
+    assert_same_classic,
     assert_same_ensemble,
     assert_same_tree,
     check_stage,
@@ -32,9 +33,9 @@ from gputree.cpu.workers import usable_cores
 from gputree.devices import cuda_problem, cuda_runtime
 from gputree.generated import generated_table
 
-_ENSEMBLES = {"forests": FORESTS, "boosting": BOOSTING}
+_ENSEMBLES = {"forests": FORESTS, "boosting": BOOSTING, "classic": CLASSIC}
 CHECKS = (*STAGES, "predict", "trees", *_ENSEMBLES)
-ALL_CASES = [*CASES, *FORESTS, *BOOSTING]
+ALL_CASES = [*CASES, *FORESTS, *BOOSTING, *CLASSIC]
 _CHECK_SECONDS, _TIMING_SECONDS = 300, 200
 _TIMED_STAGES = [stage for stage in STAGES if stage not in CATEGORY_STAGES]
 
@@ -42,7 +43,8 @@ _TIMED_STAGES = [stage for stage in STAGES if stage not in CATEGORY_STAGES]
 def _check_ensemble(case, options):
     model, data = make_case(case, options.ensemble_rows, max_bins=min(options.max_bins, 255))
     model.set_params(device="cpu").fit(*data)
-    assert_same_ensemble(model, clone(model).set_params(device="cuda").fit(*data))
+    assert_same = assert_same_classic if case in CLASSIC else assert_same_ensemble
+    assert_same(model, clone(model).set_params(device="cuda").fit(*data))
     rows = data[0][: options.ensemble_rows // 10]
     on_gpu = model.predict(cuda_runtime().cupy.asarray(rows)).get()
     assert_allclose(on_gpu, model.predict(rows), 1e-14)  # a link's last digit is the device's own
@@ -130,9 +132,9 @@ def _time_stages(options):
         print(f"{row:24}" + "".join(f"{column[row] * 1e3:12.2f}" for column in columns.values()))
 
 
-def _run_alone(name, seconds):
+def _run_alone(arguments, name, seconds):
     """Returns whether the check passed, and what it said."""
-    command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], "--only", name]
+    command = [sys.executable, "-m", __spec__.name, *arguments, "--only", name]
     try:
         done = subprocess.run(
             command, cwd=Path(__file__).parents[1], capture_output=True, text=True, timeout=seconds
@@ -146,7 +148,7 @@ def _run_alone(name, seconds):
     return True, done.stdout.rstrip()
 
 
-def _options():
+def _options(arguments):
     parser = argparse.ArgumentParser("python -m bench.gpu_check", description=__doc__)
     parser.add_argument("--only", choices=[*CHECKS, "times"], help="run one part, in this process")
     parser.add_argument("--checks", nargs="+", choices=CHECKS, default=CHECKS, metavar="CHECK")
@@ -158,16 +160,11 @@ def _options():
     parser.add_argument("--timed-rows", type=int, default=10_000_000)
     parser.add_argument("--max-depth", type=int)
     parser.add_argument("--max-bins", type=int, default=255)
-    parser.add_argument("--emulate", action="store_true", help="no GPU: the times mean nothing")
-    return parser.parse_args()
+    return parser.parse_args(arguments)
 
 
-def main():
-    options = _options()
-    if options.emulate:
-        from tests import emulator
-
-        emulator.install()
+def main(arguments):
+    options = _options(arguments)
     if problem := cuda_problem():
         sys.exit(problem)
     if options.only == "times":
@@ -177,14 +174,14 @@ def main():
         return _check(options.only, options)
     failures = 0
     with ThreadPoolExecutor(usable_cores()) as pool:
-        results = pool.map(lambda name: _run_alone(name, _CHECK_SECONDS), options.checks)
+        results = pool.map(lambda name: _run_alone(arguments, name, _CHECK_SECONDS), options.checks)
         for name, (passed, message) in zip(options.checks, results, strict=True):
             print(f"{name:18}{'same' if passed else 'FAILED'}  {message}", flush=True)
             failures += not passed
-    passed, table = _run_alone("times", _TIMING_SECONDS)
+    passed, table = _run_alone(arguments, "times", _TIMING_SECONDS)
     print(table)
     sys.exit(failures > 0 or not passed)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

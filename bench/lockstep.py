@@ -40,6 +40,7 @@ def assert_same_tree(expected, actual):
     assert not found, min(found)[1]
     assert expected.node_count == actual.node_count
     _assert_same("subsets", tuple(expected.subsets), tuple(actual.subsets))
+    _assert_same("branches", tuple(expected.branches), tuple(actual.branches))
 
 
 def assert_same_ensemble(expected, actual):
@@ -56,6 +57,14 @@ def assert_same_ensemble(expected, actual):
     for name in ("train_score_", "validation_score_", "oob_score_"):
         if hasattr(expected, name):
             _assert_same(name, *(np.atleast_1d(getattr(own, name)) for own in (expected, actual)))
+
+
+def assert_same_classic(expected, actual):
+    for ours, theirs in zip(expected._trees, actual._trees, strict=True):
+        assert_same_tree(ours, theirs)
+    for ours, theirs in zip(expected._books, actual._books, strict=True):
+        if ours or theirs:
+            _assert_same("rules", *((own.rules, *own.conditions) for own in (ours, theirs)))
 
 
 def _in_order(tallies):

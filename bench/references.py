@@ -109,7 +109,7 @@ def j48(X, y, all_folds):
 
 
 def c50(X, y, all_folds, mode):
-    """`mode` is "tree", "rules", "boosted" or "winnowed". A row in fold -1 is never held out."""
+    """`mode` is "tree", "rules" or "boosted". A row in fold -1 is never held out."""
     frame = _renamed(X, y).assign(**{f"fold{n}": own for n, own in enumerate(all_folds)})
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder) / "table.csv", index=False, na_rep="NA")

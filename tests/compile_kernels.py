@@ -1,9 +1,9 @@
 """Replays recorded launches through the real numba-cuda, with only the driver replaced.
 
-    python -m tests.compile_kernels LAUNCHES.pickle 90 REPORT.json
+    python -m tests.compile_kernels FOLDER 75 90
 
-Typing, compiling, linking, caching and argument packing are the real ones. The report has each
-kernel's PTX and what `ptxas -v` says of it.
+Typing, compiling, linking, caching and argument packing are the real ones. It reads
+FOLDER/launches, and writes to FOLDER/report each kernel's PTX and what `ptxas -v` says of it.
 """
 
 import importlib
@@ -45,13 +45,13 @@ def assemble(ptx, architecture):
         ).stderr
 
 
-def main(launches_path, capability, report_path):
+def main(folder, *capabilities):
     sys.modules["cupy"] = arrays.cupy
     from gputree.kernels import runtime
 
-    launch = replace_driver(divmod(int(capability), 10))
-    report = []
-    for (module, name, _), shapes in pickle.loads(Path(launches_path).read_bytes()).items():
+    launch = replace_driver(divmod(int(capabilities[0]), 10))
+    report = {capability: [] for capability in capabilities}
+    for (module, name, _), shapes in pickle.loads(Path(folder, "launches").read_bytes()).items():
         kernel = getattr(importlib.import_module(module), name)
         arguments = language.map_arrays(lambda a: runtime.Buffer(*a), shapes, language.ArrayShape)
         kernel.launch(1, runtime.WARP, *arguments)
@@ -59,17 +59,19 @@ def main(launches_path, capability, report_path):
             isinstance(v, int | np.integer) or hasattr(v, "value")
             for v in launch.call_args.args[3:]
         )
-        ptx = list(kernel.dispatcher.overloads.values())[-1].inspect_asm(None)
-        architecture = ptx.partition(".target ")[2].split()[0]
-        report.append(
-            {
-                "kernel": f"{module.removeprefix('gputree.kernels.')}.{name}",
-                "architecture": architecture,
-                "ptx": ptx,
-                "ptxas": assemble(ptx, architecture),
-            }
-        )
-    Path(report_path).write_text(json.dumps(report))
+        compiled = list(kernel.dispatcher.overloads.values())[-1]
+        for capability, found in report.items():
+            ptx = compiled.inspect_asm(divmod(int(capability), 10))
+            architecture = ptx.partition(".target ")[2].split()[0]
+            found.append(
+                {
+                    "kernel": f"{module.removeprefix('gputree.kernels.')}.{name}",
+                    "architecture": architecture,
+                    "ptx": ptx,
+                    "ptxas": assemble(ptx, architecture),
+                }
+            )
+    Path(folder, "report").write_text(json.dumps(report))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """`device` runs a test on the CPU and on CUDA: a real GPU if there is one, else the emulator."""
 
+import gc
 import importlib.util
 import os
 import signal
@@ -15,8 +16,10 @@ def _has_gpu():
 
 HAS_GPU = _has_gpu()
 if not HAS_GPU:
-    os.environ["NUMBA_BOUNDSCHECK"] = "1"  # before Numba loads; it covers the CPU's code too
+    # Before Numba loads. Bounds checks cover the CPU's code too, and the rest shortens compiling.
+    os.environ.update(NUMBA_BOUNDSCHECK="1", NUMBA_OPT="1", NUMBA_LOOP_VECTORIZE="0")
     importlib.import_module("tests.emulator").install()
+gc.set_threshold(100_000, 20, 50)  # the compiler makes millions of objects
 
 needs_emulator = pytest.mark.skipif(HAS_GPU, reason="set GPUTREE_EMULATE=1 to use the emulator")
 

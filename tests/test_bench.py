@@ -1,11 +1,12 @@
+import builtins
 import re
 import subprocess
-import sys
-from pathlib import Path
+from contextlib import nullcontext, redirect_stdout
+from io import StringIO
 
 import pytest
 
-from bench import peers
+from bench import gpu_check, peers
 from bench.__main__ import main
 from bench.cases import make_case
 from bench.lockstep import CATEGORY_STAGES, STAGES, check_stage
@@ -41,23 +42,28 @@ def test_a_faulty_stage_fails_its_own_check_only(monkeypatch):
         check_stage("summarize_leaves", model, *data)
 
 
-def test_the_gpu_check_passes_and_times_every_stage():
+def test_the_gpu_check_passes_and_times_every_stage(monkeypatch, capsys):
+    def run_here(command, **_options):  # new processes would compile the emulated kernels again
+        with redirect_stdout(StringIO()) as output:
+            gpu_check.main(command[3:])
+        return subprocess.CompletedProcess(command, 0, output.getvalue(), "")
+
+    if not HAS_GPU:
+        monkeypatch.setattr(subprocess, "run", run_here)
+        monkeypatch.setattr(gpu_check, "ThreadPoolExecutor", lambda _: nullcontext(builtins))
+    checks = ["refine", "trees", "boosting", "classic"]
     sizes = ["--stage-rows", "20000", "--rows", "5100", "--timed-rows", "100", "--max-bins", "100"]
-    command = [sys.executable, "-m", "bench.gpu_check", *sizes, "--max-depth", "5"]
-    checks = ["refine", "trees", "boosting"]
-    command += ["--ensemble-rows", "200", "--timed-trees", "1"]
-    command += [
-        "--checks",
-        *checks,
-        "--cases",
-        "two classes",
-        "boosting",
-        *([] if HAS_GPU else ["--emulate"]),
-    ]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    sizes += ["--max-depth", "5", "--ensemble-rows", "200", "--timed-trees", "1"]
+    with pytest.raises(SystemExit, match="False"):
+        gpu_check.main([*sizes, "--checks", *checks, "--cases", "two classes", "boosting", "C4.5"])
+    output = capsys.readouterr().out
     for check in checks:
-        assert re.search(rf"^{check} +same", done.stdout, re.M)
+        assert re.search(rf"^{check} +same", output, re.M)
     for stage in {*STAGES, "predict"} - set(CATEGORY_STAGES):
-        assert re.search(rf"^{stage} +\d+\.\d+", done.stdout, re.M)
-    assert len(re.findall(r"^(forest|boosting), .* fit \d+", done.stdout, re.M)) == 2
+        assert re.search(rf"^{stage} +\d+\.\d+", output, re.M)
+    assert len(re.findall(r"^(forest|boosting), .* fit \d+", output, re.M)) == 2
+
+
+def test_a_check_that_fails_in_its_own_process_says_why():
+    passed, message = gpu_check._run_alone(["--no-such-flag"], "trees", 100)
+    assert not passed and "no-such-flag" in message

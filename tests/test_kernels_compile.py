@@ -37,6 +37,7 @@ def compilers(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(grower, "EXACT_TABLE_ROWS", 500)
+        patch.setattr(grower, "EXACT_NODE_ROWS", 300)
         for max_bins in (15, 256):  # one-byte and two-byte codes
             model, (X, y, _) = make_case(
                 "regression", 2000, max_depth=4, max_bins=max_bins, device="cuda"
@@ -49,6 +50,8 @@ def compilers(tmp_path_factory):
         model.fit(X, y).predict(cupy.asarray(X[:9]))
         model, (X, y, _) = make_case("two classes", 2000, max_depth=3, device="cuda")
         model.fit(sparse.csr_array(X), y)
+        model, (X, y, _) = make_case("C4.5", 1100, max_depth=2, max_bins=15, device="cuda")
+        model.fit(X, y).predict(cupy.asarray(X[:9]))
         for case in ("forest", "boosting, three classes"):
             model, (X, y, _) = make_case(case, 200, device="cuda", categorical_features=None)
             model.fit(X, y).predict(cupy.asarray(X[:9]))
@@ -60,29 +63,22 @@ def compilers(tmp_path_factory):
         if key[0].startswith("gputree") and not ("SparseRows" in key[2] and key[1] == "_grow")
     }
     (folder / "launches").write_bytes(pickle.dumps(ours))
-    runs = [
-        subprocess.Popen(
-            [sys.executable, "-m", "tests.compile_kernels", folder / "launches", cc, folder / cc],
-            cwd=Path(__file__).parents[1],
-            env={
-                **os.environ,
-                "NUMBA_BOUNDSCHECK": "0",
-                "NUMBA_CACHE_DIR": str(folder / f"cache{cc}"),
-            },
-        )
-        for cc in CAPABILITIES
-    ]
-    yield ours, runs, folder
-    for run in runs:
-        run.kill()
-        run.wait()
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    run = subprocess.Popen(
+        [sys.executable, "-m", "tests.compile_kernels", folder, *CAPABILITIES],
+        cwd=Path(__file__).parents[1],
+        env={**plain, "NUMBA_CACHE_DIR": str(folder / "cache")},
+    )
+    yield ours, run, folder
+    run.kill()
+    run.wait()
 
 
 @pytest.fixture(scope="session")
 def reports(compilers):
-    _, runs, folder = compilers
-    assert [run.wait() for run in runs] == [0, 0]
-    return {cc: json.loads((folder / cc).read_text()) for cc in CAPABILITIES}
+    _, run, folder = compilers
+    assert run.wait() == 0
+    return json.loads((folder / "report").read_text())
 
 
 @pytest.fixture(params=CAPABILITIES)

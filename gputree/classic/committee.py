@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputree.classic.learner import Learner
-from gputree.devices import array_module, move, to_host
+from gputree.devices import cuda_runtime, to_host
 from gputree.engine.classic.records import Method
 from gputree.engine.records import ROUTE, Array, join_records
 from gputree.pruning.raising import Rows
@@ -28,7 +28,8 @@ class Member(NamedTuple):
 
     def shares(self, X: Any, on_gpu: bool, n_jobs: int | None) -> Array:
         if self.book:
-            return move(self.book.shares(to_host(X), n_jobs), array_module(X))
+            shares = self.book.shares(to_host(X), n_jobs)
+            return cuda_runtime().cupy.asarray(shares) if on_gpu else shares
         return self.tree.blend(X, on_gpu, n_jobs)[1]
 
 

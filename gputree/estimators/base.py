@@ -3,6 +3,7 @@
 import copy
 from typing import Any, ClassVar, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import MultiOutputMixin, clone
 from sklearn.utils import Bunch, metadata_routing
@@ -148,7 +149,9 @@ class BaseDecisionTree(MultiOutputMixin, TableEstimator):
                 categorical_features=[bool(is_nominal)],
                 monotonic_cst=None if directions is None else [np.asarray(directions)[feature]],
             )
-            return binary_stump(stump.fit(column, *own, check_input=False).tree_)
+            return binary_stump(
+                stump.fit(nw.to_native(column, pass_through=True), *own, check_input=False).tree_
+            )
 
         return split_table(self, tree, node, source, rows, fit)
 

@@ -1,12 +1,14 @@
 """What the ID3, C4.5 and C5.0 classifiers share."""
 
 import math
+import warnings
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Bunch
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from gputree import tables
 from gputree.classic.committee import Member, finished, joint_shares, learn_members
@@ -29,6 +31,7 @@ from gputree.tables.codings import Schema
 from gputree.training import Trainer, train
 from gputree.tree import Tree
 
+_COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected."
 _MANY_CATEGORIES = 0.3  # per case
 # In C5.0 a test must gain this share of the bits that name its feature. That starts in tables of
 # so many cases, and holds fully in ten times as many. Both give sizes close to those of R's C50.
@@ -79,7 +82,8 @@ class BaseClassicTree(Classifier, TableEstimator):
         raise NotImplementedError
 
     def _check_targets(self, y: Any, weights: Array | None, n_rows: int) -> Targets:
-        y = y if is_on_gpu(y) or np.ndim(y) < 2 else column_or_1d(y, warn=True)
+        if getattr(y, "shape", ())[1:] == (1,):
+            warnings.warn(_COLUMN_VECTOR, DataConversionWarning, stacklevel=2)
         targets = check_labels(y, weights, n_rows, self.class_weight)
         if targets.n_outputs > 1:
             raise ValueError(f"y should be a 1d array. Got {targets.n_outputs} columns.")
@@ -170,7 +174,8 @@ class BaseClassicTree(Classifier, TableEstimator):
 
     def predict(self, X: Any) -> Array:
         """Each row's most probable class, or its least costly one. On a tie, the first."""
-        return labels_at(self.classes_, self.classes_of_shares(self.predict_proba(X)))
+        numbers = self.classes_of_shares(self.predict_proba(X))
+        return labels_at(self.classes_, numbers)
 
     def classes_of_shares(self, shares: Array) -> Array:
         """The number of the class that each row of shares leads to."""

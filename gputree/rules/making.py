@@ -22,11 +22,10 @@ from gputree.rules.simplifying import Path, simplify
 from gputree.table import Table
 from gputree.tree import Tree
 
-# What a bit of a rule counts for, against a bit of its errors. The first is C4.5's own. The others
-# give sizes close to those of R's C50.
+# What a bit of a rule counts for, against a bit of its errors. The first is C4.5's own. The second
+# gives sizes close to those of R's C50.
 _ORDERED_DISCOUNT = 0.5
-_VOTING_DISCOUNT = 0.2
-_CONDITION_DISCOUNT = 0.3
+_VOTING_DISCOUNT = 0.4
 # The candidates' rows are listed in memory, so on average a row may meet only so many of them.
 _MOST_OVERLAP, _FEW_COVERED = 64, 10_000_000
 _QUICK_COVER = 100_000
@@ -44,9 +43,7 @@ def make_rules(tree: Tree, table: Table, rows: Rows, style: Style, workers: Work
     n_classes, by_node = tree.max_n_classes, conditions_of(tree)
     cases, prices = rows.weights.sum(), np.zeros(0)
     if not style.is_ordered:
-        prices = _CONDITION_DISCOUNT * _bits_of(
-            by_node, np.arange(tree.node_count + 1), style, cases
-        )
+        prices = _VOTING_DISCOUNT * _bits_of(by_node, np.arange(tree.node_count + 1), style, cases)
     found = simplify(tree, by_node, table, rows, style.confidence, prices, workers)
     paths = _thinned(found, cases * max(_MOST_OVERLAP, _FEW_COVERED / len(rows.numbers)))
     conditions, borders = _laid_out(by_node, [nodes for _, nodes in paths])

@@ -44,6 +44,7 @@ def conditions_of(tree: Tree) -> Conditions:
     """For each node, the one that leads from its parent to it. The root's means nothing."""
     records, routes = np.zeros(tree.node_count, CONDITION), tree.nodes.routes[tree.parents]
     records["feature"], records["threshold"] = routes["feature"], routes["threshold"]
+    records["feature"][0] = 0
     is_first = np.arange(tree.node_count) == tree.parents + 1
     records["kind"] = np.where(
         np.isnan(routes["threshold"]), AMONG, np.where(is_first, AT_MOST, ABOVE)

@@ -124,6 +124,7 @@ def _count_near_misses(problem: _Problem, memory: _Memory, label: int, kept: Arr
     none, one, busy, sums = memory.spare[0], memory.spare[1], memory.spare[2], memory.sums
     fill(none, -1)
     fill(one, 0)
+    none[len(none) - 1] = ~(-2 << (len(problem.labels) - 1) % WORD)  # without the padding
     for node in kept:
         mask = memory.masks[problem.depths[node]]
         for word in range(len(mask)):
