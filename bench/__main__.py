@@ -1,6 +1,17 @@
 import argparse
 
-from bench import accuracy, classic, data, overheads, peers, pruning, settings, speed, tables
+from bench import (
+    accuracy,
+    classic,
+    data,
+    overheads,
+    peers,
+    pruning,
+    settings,
+    shipping,
+    speed,
+    tables,
+)
 
 
 def main(arguments=None):
@@ -13,6 +24,7 @@ def main(arguments=None):
         "settings": settings,
         "pruning": pruning,
         "classic": classic,
+        "shipping": shipping,
     }
     parser.add_argument("section", nargs="?", choices=sections, default="speed")
     parser.add_argument(

@@ -1,4 +1,4 @@
-"""C4.5 beside Weka's J48, and C5.0 beside R's C50. `bench/references.py` says how to install them."""
+"""C4.5 beside Weka's J48, and C5.0 beside R's C50. `references` says how to install them."""
 
 from functools import partial
 
@@ -121,9 +121,7 @@ def _speed(options):
     for kind in (C50Classifier, C45Classifier):
         fit = kind(device=options.device).fit
         small, large = alternating_medians(partial(fit, *tenth), partial(fit, X, y), rounds=3)
-        print(
-            f"{kind.__name__}: ten times the rows take {large:.2f} s, {large / small:.1f} times as long"
-        )
+        print(f"{kind.__name__}: 2M rows take {large:.2f} s, {large / small:.1f} times as long")
 
 
 PARTS = {"j48": _j48, "c50": _c50, "flights": _flights, "speed": _speed}

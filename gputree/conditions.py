@@ -1,4 +1,7 @@
-"""A split in words, with its column's own name and type."""
+"""What holds of the rows that take a branch, and the words for it in its column's own type."""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,64 +9,147 @@ from gputree.rules.masks import AMONG, AT_MOST, Conditions, conditions_of
 from gputree.tables.codings import FLOATS, Coding, Schema
 from gputree.tree import Tree
 
-_MOST_LISTED = 10
+
+class Condition(NamedTuple):
+    """On one feature, in the engine's numbers: a range, or some categories."""
+
+    feature: int
+    low: float | None = None  # values lie above it
+    high: float = math.inf  # and are at most this
+    categories: np.ndarray | None = None
+    is_negated: bool = False  # whether it takes all but those, new ones too
+    takes_missing: bool = False
+
+    def narrowed(self, other: "Condition") -> "Condition":
+        """Both at once."""
+        both = other._replace(takes_missing=self.takes_missing and other.takes_missing)
+        if self.categories is None or other.categories is None:
+            lows = [own.low for own in (self, other) if own.low is not None]
+            return both._replace(low=max(lows, default=None), high=min(self.high, other.high))
+        if self.is_negated and other.is_negated:
+            return both._replace(categories=np.union1d(self.categories, other.categories))
+        base, rest = (other, self) if self.is_negated else (self, other)
+        kept = np.isin(base.categories, rest.categories, invert=rest.is_negated)  # type: ignore[arg-type]
+        return both._replace(categories=np.compress(kept, base.categories), is_negated=False)  # type: ignore[arg-type]
 
 
-def conditions(tree: Tree, node: int, name: str, number_format: str = ".10g") -> tuple[str, str]:
-    """In a binary tree, what holds of the known values that go left, and of those that go right."""
-    cut, coding = tree.cut(node), tree.schema[tree.feature[node]] if tree.schema else FLOATS
-    if tree.threshold[node] == np.inf:
-        return f"{name} is known", f"{name} is missing"
-    if not isinstance(cut, np.ndarray):
-        shown = _threshold(coding, cut, number_format)
-        return f"{name} <= {shown}", f"{name} > {shown}"
-    among, not_among = (f"{name} {word} {_listed(coding, cut)}" for word in ("in", "not in"))
-    return (not_among, among) if tree.missing_go_to_left[node] else (among, not_among)
-
-
-def branch_conditions(tree: Tree, node: int, names: list[str]) -> list[str]:
-    """In any tree, the condition that leads to each of a split's children."""
-    if not tree.branches:
-        return list(conditions(tree, node, names[tree.feature[node]]))
-    listed = conditions_of(tree)
-    return [in_words(listed, child, tree.schema, names) for child in tree.children(node)]
-
-
-def in_words(
-    listed: Conditions, number: int, schema: Schema, names: list[str], number_format: str = ".10g"
-) -> str:
-    """A rule's condition, or the one that leads to a classic tree's node."""
+def listed_condition(listed: Conditions, number: int) -> Condition:
+    """A rule's, or the one that leads to a classic tree's node."""
     feature, kind, threshold, start, stop = listed.records[number].tolist()
-    name, coding = names[feature], schema[feature] if schema else FLOATS
     if kind != AMONG:
-        shown = _threshold(coding, coding.in_own_type(threshold), number_format)
-        return f"{name} {'<=' if kind == AT_MOST else '>'} {shown}"
-    assert coding.categories is not None
-    if listed.categories[start] < 0:
-        return f"{name} is missing"
-    texts = [_text(coding, value) for value in coding.categories[listed.categories[start:stop]]]
-    return f"{name} = {texts[0]}" if len(texts) == 1 else f"{name} in {{{', '.join(texts)}}}"
+        return (
+            Condition(feature, high=threshold) if kind == AT_MOST else Condition(feature, threshold)
+        )
+    own = listed.categories[start:stop]
+    return Condition(feature, categories=own[own >= 0], takes_missing=bool(own[0] < 0))
 
 
-def label_text(label: object) -> str:
-    return _text(FLOATS, label)
+def coding_of(schema: Schema, feature: int) -> Coding:
+    return schema[feature] if schema else FLOATS
 
 
-def _threshold(coding: Coding, cut: object, number_format: str) -> str:
-    return format(cut, number_format) if isinstance(cut, float) else _text(coding, cut)
+class Branching:
+    """Any tree's children and conditions, a node at a time."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree, self._listed = tree, conditions_of(tree) if tree.branches else None
+
+    def children(self, node: int) -> list[int]:
+        if self._listed:
+            return self.tree.children(node).tolist()
+        right = self.tree.children_right.item(node)
+        return [] if right < 0 else [node + 1, right]
+
+    def condition(self, node: int) -> Condition:
+        """The one that leads to a node from its parent."""
+        if self._listed:
+            return listed_condition(self._listed, node)
+        tree, parent = self.tree, self.tree.parents.item(node)
+        threshold, feature, _ = tree.nodes.routes.item(parent)
+        is_left, missing_left = node == parent + 1, bool(tree.missing_go_to_left.item(parent))
+        takes_missing, categories = (
+            is_left == missing_left,
+            coding_of(tree.schema, feature).categories,
+        )
+        if categories is None:
+            low, high = (None, threshold) if is_left else (threshold, math.inf)
+            return Condition(feature, low, high, takes_missing=takes_missing)
+        if math.isnan(threshold):
+            own = tree.subsets.categories[slice(*tree.subsets.starts[parent : parent + 2])]
+        else:
+            own = np.flatnonzero((np.arange(len(categories)) <= threshold) != missing_left)
+        return Condition(feature, None, math.inf, own.astype(np.intp), takes_missing, takes_missing)
 
 
-def _listed(coding: Coding, categories: np.ndarray) -> str:
-    listed = ", ".join(_text(coding, category) for category in categories[:_MOST_LISTED])
-    if len(categories) > _MOST_LISTED:
-        listed += f" and {len(categories) - _MOST_LISTED:,} more"
-    return f"{{{listed}}}"
+class Wording(NamedTuple):
+    """By default the words are exact."""
+
+    names: list[str]
+    schema: Schema
+    number_format: str = ""
+    most_listed: int | None = None
+    above: str = ">"
+    at_most: str = "<="
+
+    def __call__(self, condition: Condition, shows_missing: bool = False) -> str:
+        name, coding = (
+            printable(self.names[condition.feature]),
+            coding_of(self.schema, condition.feature),
+        )
+        if condition.categories is None:
+            known = self._range(name, coding, condition.low, condition.high)
+        else:
+            known = self._among(name, coding, condition.categories, condition.is_negated)
+        if not known:
+            return f"{name} is missing"
+        return known + " or missing" * (shows_missing and condition.takes_missing)
+
+    def _range(self, name: str, coding: Coding, low: float | None, high: float) -> str:
+        def shown(threshold: float) -> str:
+            cut = coding.in_own_type(threshold)
+            return self._number(cut) if isinstance(cut, float) else value_text(cut, coding.is_zoned)
+
+        if low is None:
+            return (
+                f"{name} is known" if high == math.inf else f"{name} {self.at_most} {shown(high)}"
+            )
+        if low >= high:
+            return ""
+        return (
+            f"{name} {self.above} {shown(low)}"
+            if high == math.inf
+            else f"{shown(low)} < {name} <= {shown(high)}"
+        )
+
+    def _number(self, number: float) -> str:
+        return (
+            format(number, self.number_format)
+            if self.number_format
+            else repr(number).removesuffix(".0")
+        )
+
+    def _among(self, name: str, coding: Coding, numbers: np.ndarray, is_negated: bool) -> str:
+        assert coding.categories is not None
+        if is_negated and len(numbers) < len(coding.categories) <= 2 * len(numbers):
+            numbers, is_negated = np.setdiff1d(np.arange(len(coding.categories)), numbers), False
+        texts = [
+            value_text(own, coding.is_zoned)
+            for own in coding.categories[numbers[: self.most_listed]]
+        ]
+        if len(numbers) < 2:
+            return f"{name} {'!=' if is_negated else '='} {texts[0]}" if texts else ""
+        more = f" and {len(numbers) - len(texts):,} more" * (len(texts) < len(numbers))
+        return f"{name} {'not in' if is_negated else 'in'} {{{', '.join(texts)}{more}}}"
 
 
-def _text(coding: Coding, value: object) -> str:
+def printable(text: str) -> str:
+    """Keeps newlines and escape codes from acting on a terminal or a picture."""
+    return text if text.isprintable() else repr(text)
+
+
+def value_text(value: object, is_zoned: bool = False) -> str:
     if isinstance(value, np.datetime64):
-        zone = " UTC" * coding.is_zoned
-        return str(np.datetime_as_string(value, unit="auto")).replace("T", " ") + zone
+        return str(np.datetime_as_string(value, unit="auto")).replace("T", " ") + " UTC" * is_zoned
     if isinstance(value, np.timedelta64):  # Python's durations read better, but have no nanoseconds
         coarse = value.astype("m8[us]")
         return str(coarse.item() if coarse == value else value)

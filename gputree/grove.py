@@ -12,9 +12,10 @@ from gputree.cpu.sieve import FEWEST_ROWS, Sieve, make_sieve
 from gputree.devices import cuda_runtime
 from gputree.engine.records import ROUTE, Array, join_records, read_only
 from gputree.engine.routing import Ensemble, Subsets
+from gputree.nodes import LEAF, UNDEFINED, blank_nodes
 from gputree.tables import levels
 from gputree.tables.codings import Coding, Schema
-from gputree.tree import FORMAT, refuse_newer
+from gputree.tree import FORMAT, Tree, refuse_newer
 
 
 def join_ensembles(parts: Sequence[Ensemble]) -> Ensemble:
@@ -111,6 +112,26 @@ class Grove:
             subsets = subsets._replace(starts=subsets.starts[first : last + 1])
         own_roots = read_only(roots[start : stop + 1] - first)
         return Ensemble(routes[first:last], missing_left[first:last], subsets, own_roots, shares)
+
+    def subsets_of(self, number: int) -> Any:
+        """One tree's, as a `Tree` holds them."""
+        subsets = self.part(number, number + 1).subsets
+        first, last = subsets.starts[[0, -1]] if subsets else (0, 0)
+        return (
+            Subsets(subsets.starts - first, subsets.categories[first:last]) if last > first else ()
+        )
+
+    def bare_tree(self, number: int) -> Tree:
+        """A boosted tree. Its leaves hold what they add, and every other statistic is NaN."""
+        routes, missing_left, *_ = self.part(number, number + 1)
+        nodes, is_leaf = blank_nodes(len(routes), 1, 1), routes["feature"] < 0
+        nodes.routes[:], nodes.missing_left[:] = routes, missing_left
+        nodes.routes[is_leaf], nodes.sizes[:] = (UNDEFINED, UNDEFINED, LEAF), 0
+        nodes.values[:, 0, 0] = np.where(is_leaf, routes["threshold"], np.nan)
+        nodes.weights[:] = nodes.impurities[:] = np.nan
+        tree = Tree(nodes, self.n_features, 0, [1], self.subsets_of(number), self.schema)
+        tree.max_depth = int(tree.compute_node_depths().max()) - 1
+        return tree
 
     def start_sums(self, n_rows: int, on_gpu: bool) -> Array:
         xp = cuda_runtime().cupy if on_gpu else np

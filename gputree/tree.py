@@ -20,6 +20,8 @@ from gputree.tables.codings import Coding, Schema
 
 FORMAT = 3  # of the pickled state
 SMALLEST_VARIANCE = 1e-250  # below it, squares of distances vanish
+# The feature and threshold of each split that would part its rows otherwise if they were float32.
+NOT_FRAGILE = read_only(np.zeros((0, 2)))
 
 
 def refuse_newer(state: dict[str, Any]) -> None:
@@ -51,16 +53,26 @@ class Tree:
         subsets: Any = (),
         schema: Schema = (),
         branches: Any = (),
+        fragile: np.ndarray = NOT_FRAGILE,
     ) -> None:
         self.nodes = Nodes(*map(read_only, nodes))
         self.n_features, self.max_depth = n_features, max_depth
         self.n_classes = read_only(np.array(n_classes))
-        self.subsets = Subsets(*map(read_only, subsets)) if len(subsets) else ()
+        self.subsets: Any = Subsets(*map(read_only, subsets)) if len(subsets) else ()
         self.branches: Any = Branches(*map(read_only, branches)) if len(branches) else ()
-        self.schema = schema
+        self.schema, self.fragile = schema, fragile
 
     def replace(self, **changes: Any) -> "Tree":
-        names = "nodes", "n_features", "max_depth", "n_classes", "subsets", "schema", "branches"
+        names = (
+            "nodes",
+            "n_features",
+            "max_depth",
+            "n_classes",
+            "subsets",
+            "schema",
+            "branches",
+            "fragile",
+        )
         return Tree(**{**{name: getattr(self, name) for name in names}, **changes})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -70,6 +82,7 @@ class Tree:
             **{name: getattr(self, name) for name in _STORED},
             "threshold": self.nodes.routes["threshold"],
             "subsets": tuple(self.subsets),
+            "fragile": self.fragile,
             "branches": tuple(self.branches),
             "schema": [coding._asdict() for coding in self.schema],
         }
@@ -91,7 +104,8 @@ class Tree:
         )
         sizes = state["n_features"], state["max_depth"], state["n_classes"]
         schema = tuple(Coding(**fields) for fields in state["schema"])
-        Tree.__init__(self, nodes, *sizes, state["subsets"], schema, state.get("branches", ()))
+        added = state.get("branches", ()), state.get("fragile", NOT_FRAGILE)  # in format 3
+        Tree.__init__(self, nodes, *sizes, state["subsets"], schema, *added)
 
     @property
     def node_count(self) -> int:

@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from bench.cases import CLASSIC, make_case
 from bench.lockstep import assert_same_classic
 from examples import play_tennis
-from gputree import C45Classifier, C50Classifier, ID3Classifier, export_graphviz, export_text
+from gputree import C45Classifier, C50Classifier, ID3Classifier, export_text
 from gputree.cpu.backend import CpuBackend
 from gputree.pruning import raising
 from tests import naive_classic as naive
@@ -196,6 +196,39 @@ def test_very_heavy_or_light_rows_give_a_sane_tree():
     assert plain.get_n_leaves() < heavy.get_n_leaves() < 3000
 
 
+def test_one_heavy_row_does_not_make_leaves_of_the_others():
+    X = np.random.default_rng(0).normal(size=(1000, 2))
+    X[0], X[1] = -3, np.nan
+    y, weights = (X > 0).all(axis=1), np.append(1e6, np.ones(999))
+    assert C45Classifier().fit(X, y, weights).score(X, y) == 1
+
+
+def test_a_lone_class_is_certain():
+    model = C50Classifier(rules=True).fit([[0], [1]], ["a", "a"])
+    assert model.predict_proba([[0]]).tolist() == [[1]]
+
+
+def test_thousands_of_unlike_categories_are_grouped():
+    random = np.random.default_rng(0)
+    kinds = random.integers(1500, size=30_000)
+    y = (kinds % 2 == 0) ^ (random.random(30_000) < 0.05)
+    model = C50Classifier(categorical_features=[0]).fit(
+        kinds[:, None], y, 1 + random.random(30_000)
+    )
+    assert sorted(map(sorted, model.tree_.cut(0))) == [[*range(first, 1500, 2)] for first in (0, 1)]
+
+
+def test_uneven_costs_do_not_mislead_votes():
+    random, costs = np.random.default_rng(0), np.array([[0, 1, 1], [5, 0, 5], [1, 20, 0]])
+    X = random.normal(size=(5000, 4))
+    y = np.where(random.random(5000) < 0.15, random.integers(3, size=5000), (X[:, :2] > 0).sum(1))
+    model = C50Classifier(trials=10, costs=costs).fit(X[:2000], y[:2000])
+    assert costs[y[2000:], model.predict(X[2000:])].mean() < 0.85
+    X, y = np.arange(18)[:, None] // 6, np.arange(18) // 6
+    model = C50Classifier(rules=True, costs=[[0, 1, 20], [1, 0, 1], [20, 1, 0]]).fit(X, y)
+    assert model.predict(X)[[0, -1]].tolist() == [0, 2]
+
+
 def test_a_category_that_a_node_lacks_stays_there_and_a_new_one_spreads():
     X = pd.DataFrame({"kind": list("aabb" * 5 + "cccc" * 5), "size": [0] * 20 + [1] * 20})
     X = X.astype(str)
@@ -213,7 +246,7 @@ def test_a_tree_thousands_of_levels_deep_works():
     assert model.get_depth() == 600
     assert pickle.loads(pickle.dumps(model)).score(X[:, ::2], y[:2400] ^ 1) == 1
     assert_allclose(model.predict_proba(np.full((1, 600), np.nan)), [[0.5, 0.5]])
-    assert export_text(model).count("class") == 601
+    assert export_text(model, max_depth=None).count("class") == 601
 
 
 @pytest.mark.usefixtures("either_search")
@@ -267,7 +300,7 @@ def test_costs_lower_the_cost(seed, settings):
     costs[-1, :-1] = 8
     plain, wary = (C50Classifier(costs=own, **settings).fit(X, y) for own in (None, costs))
     assert costs[truth, wary.predict(new)].mean() < 0.8 * costs[truth, plain.predict(new)].mean()
-    assert_allclose(wary.tree_.value[0], plain.tree_.value[0])
+    assert np.allclose(wary.tree_.value[0], plain.tree_.value[0]) == (not settings)
     backwards = pd.DataFrame(costs).iloc[::-1, ::-1]
     assert_same_classic(wary, C50Classifier(costs=backwards, **settings).fit(X, y))
 
@@ -294,10 +327,9 @@ def test_text_shows_weights_and_names_and_is_cut_to_a_depth():
     model = C45Classifier().fit(*load_iris(return_X_y=True))
     options = {"feature_names": list("abcd"), "class_names": list("xyz"), "show_weights": True}
     assert export_text(model, max_depth=0, decimals=1, spacing=1, **options) == (
-        "|- d <= 0.6\n| |- weights: [50.0, 0.0, 0.0] class: x\n|- d > 0.6\n| |- truncated branch\n"
+        "|- d <= 0.6\n| |- weights: [50.0, 0.0, 0.0] class: x\n"
+        "|- d >  0.6\n| |- truncated branch of depth 4\n"
     )
-    with pytest.raises(TypeError, match="export_text"):
-        export_graphviz(model)
 
 
 def test_models_pickled_in_format_3_open():
@@ -306,5 +338,5 @@ def test_models_pickled_in_format_3_open():
     assert id3.score(X, y) == c45.score(X, y) == 1
     assert c45.rules_[0].conditions == ("outlook = 'sunny'", "humidity = 'high'")
     assert_allclose(
-        c50.predict_proba(X[:1].assign(outlook=None)), [[0.386554, 0.613446]], atol=1e-6
+        c50.predict_proba(X[:1].assign(outlook=None)), [[0.524001, 0.475999]], atol=1e-6
     )

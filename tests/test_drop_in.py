@@ -171,29 +171,7 @@ def test_ensembles_and_pipelines_predict_as_with_scikit_learns_trees():
         assert_allclose(ours, theirs)
 
 
-def test_exports_of_a_numeric_tree_are_scikit_learns():
+def test_the_text_of_a_numeric_tree_is_scikit_learns():
     X, y, weights = smooth_table()
     ours, theirs = both(NAMES[1], X, y[:, 0], weights, max_depth=3)
     assert gputree.export_text(ours, decimals=4) == sklearn_tree.export_text(theirs, decimals=4)
-    assert gputree.export_graphviz(ours, filled=True) == sklearn_tree.export_graphviz(
-        theirs, filled=True
-    )
-
-
-def test_exports_name_categories(tmp_path):
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
-    from matplotlib.figure import Figure
-
-    X = pd.DataFrame({"kind": ['"a"', "$b^$", "c", "c", "c", "c"], "x": [0.5] * 5 + [1.5]})
-    model = gputree.DecisionTreeRegressor().fit(X, [9, 9, 0, 0, 0, 1])
-    lines = gputree.export_text(model).splitlines()
-    assert lines[0] == """|--- kind not in {'"a"', '$b^$'}"""
-    assert (lines[1], lines[-2]) == ("|   |--- x <= 1.00", """|--- kind in {'"a"', '$b^$'}""")
-    gputree.export_graphviz(model, tmp_path / "tree.dot")
-    assert (
-        r"""label="kind not in {'\"a\"', '$b^$'}\nsquared""" in (tmp_path / "tree.dot").read_text()
-    )
-    figure = FigureCanvasAgg(Figure()).figure
-    boxes = gputree.plot_tree(model, ax=figure.subplots())
-    figure.savefig(tmp_path / "tree.png")
-    assert boxes[0].get_text().splitlines()[0] == lines[0][5:]

@@ -25,6 +25,8 @@ def test_a_classic_node_shows_the_books_figures(seed, is_id3):
     for _ in range(2):
         table = model.explain_split(number, X, y, given)
         assert table.is_chosen.nonzero()[0].tolist() == [node.feature]
+        if not np.isnan(node.threshold):
+            assert f"<= {node.threshold:g} |" in table.test[node.feature]
         for feature in range(6):
             if test := learner.best_test(feature, weights):
                 assert_allclose(
@@ -63,7 +65,7 @@ def test_the_table_uses_the_columns_own_words():
     X, y = play_tennis.X.assign(day=pd.date_range("2024-01-01", periods=14), one=1), play_tennis.y
     table = pd.DataFrame(gputree.DecisionTreeClassifier().fit(X, y).explain_split(0, X, y))
     assert table.feature.tolist() == X.columns.tolist()
-    assert table.test[0] == "outlook not in {'overcast'} | outlook in {'overcast'}"
+    assert table.test[0] == "outlook != 'overcast' | outlook = 'overcast'"
     assert table.test[4] == "day <= 2024-01-02 12:00 | day > 2024-01-02 12:00"
     assert table.test[5] == "" and np.isnan(table.gain[5])
 

@@ -58,7 +58,6 @@ def learn_members(
         if n_trials == 1:
             return [member]
         shares = member.shares(learner.X, False, learner.workers.n_threads)
-        shares *= book.factors if book else 1  # a tree's still count the costs in
         is_wrong = shares.argmax(axis=1)[rows.numbers] != rows.labels
         wrong, whole = current.weights[is_wrong].sum(), current.weights.sum()
         if wrong < whole / 2 or not members:

@@ -1,5 +1,8 @@
-"""A cost matrix. Training weighs each class by what its errors cost, and prediction takes the
-class with the least expected cost. Among two classes those are the same thing."""
+"""A cost matrix. Training weighs each class by what its errors cost.
+
+A lone tree's shares are then made true again, and it predicts the class with the least expected
+cost. Votes are no true shares, so rules and boosted trees go by the weights alone.
+"""
 
 from typing import Any
 

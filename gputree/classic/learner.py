@@ -75,7 +75,7 @@ class Learner:
         backend.start(Entries(*(move(array, xp) for array in entries)), rules)
         extent = float(rows.labels.min()), float(rows.labels.max()), float(weights.max()), 0
         growth = Growth([len(rows.numbers)], [extent], [0], self.recipe.n_bins, None)
-        sized = self.table, self.X.shape[0], float(rows.weights.sum())
+        sized = self.table, self.X.shape[0], float(np.median(weights))
         return grow_classic(backend, rules, method, growth, *sized, self.workers)
 
     def grown(self, rows: Rows, method: Method) -> Tree:

@@ -1,78 +1,156 @@
-"""Train on most of a table, and show the time, the held-out score and the top of the tree."""
+"""Train on most of a table, and report on the rest."""
 
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from gputree.conditions import conditions
-from gputree.estimators.trees import DecisionTreeClassifier, DecisionTreeRegressor
-from gputree.nodes import LEAF
+from gputree.conditions import printable
+from gputree.estimators.importances import importances_of
+from gputree.export.view import View, count_trees, has_rules
 
-_LEVELS_SHOWN = 3
-_MIN_ROWS = 10
-_WARM_UP_ROWS = 50_000
-
-Model = DecisionTreeClassifier | DecisionTreeRegressor
-
-
-class Examples(NamedTuple):
-    title: str
-    X: np.ndarray
-    y: np.ndarray
-    feature_names: list[str]
-    is_classification: bool
+FEWEST_ROWS = 10
+_FEW_ROWS = 50  # a held-out fifth of fewer says little
+_LEAVES_SHOWN, _CHILDREN_SHOWN, _RULES_SHOWN, _COLUMNS_SHOWN, _CLASSES_SHOWN = 16, 12, 12, 10, 12
 
 
-def train_and_report(examples: Examples, device: str, max_depth: int | None) -> None:
-    X, y = examples.X, examples.y
-    if len(X) < _MIN_ROWS:
-        raise ValueError(f"Holding rows out needs at least {_MIN_ROWS}, and there are {len(X)}.")
-    held_out = np.random.default_rng(0).permutation(len(X)) < len(X) // 5
-    train = X[~held_out], y[~held_out]
-    kind = DecisionTreeClassifier if examples.is_classification else DecisionTreeRegressor
-    model = kind(max_depth=max_depth, device=device)
-    model.fit(train[0][:_WARM_UP_ROWS], train[1][:_WARM_UP_ROWS])  # keeps compiling out of the time
-    started = time.perf_counter()
-    model.fit(*train)
-    seconds = time.perf_counter() - started
-    task, measure = (
-        ("classification", "accuracy") if examples.is_classification else ("regression", "R²")
+def _rows_of(X: Any, marks: np.ndarray) -> Any:
+    return X[marks] if isinstance(X, np.ndarray) else X.filter(marks)
+
+
+def _scores(
+    predicted: np.ndarray, truth: np.ndarray, trained: np.ndarray, has_classes: bool
+) -> dict:
+    if not has_classes:
+        errors = [np.mean((truth - guess) ** 2) for guess in (predicted, trained.mean())]
+        score, baseline = (float(1 - error / (truth.var() or 1.0)) for error in errors)
+        return {
+            "measure": "R²",
+            "score": score,
+            "baseline": baseline,
+            "guess": f"{trained.mean():.6g}",
+        }
+    (classes, counts), (held, known) = (
+        np.unique(trained, return_counts=True),
+        np.unique(truth, return_inverse=True),
     )
-    print(f"{examples.title}: {task}, {len(train[0]):,} training rows, {X.shape[1]:,} features")
-    print(f"  device  {model.device_}")
-    print(f"  fit     {seconds:.3f} s, depth {model.get_depth()}, {model.get_n_leaves():,} leaves")
-    score = model.score(X[held_out], y[held_out])
-    print(f"  score   {measure} {score:.4f} on {np.count_nonzero(held_out):,} held-out rows")
-    for line in _top_of_tree(model, examples.feature_names, bool(np.isnan(X).any())):
-        print(f"  {line}")
+    guess, labels = classes[counts.argmax()], np.union1d(classes, held)
+    pairs = np.column_stack(
+        [np.searchsorted(labels, held)[known], np.searchsorted(labels, predicted)]
+    )
+    cells, sizes = np.unique(pairs @ [len(labels), 1], return_counts=True)
+    return {
+        "measure": "accuracy",
+        "score": float(np.mean(predicted == truth)),
+        "baseline": float(np.mean(truth == guess)),
+        "guess": str(guess),
+        "classes": list(map(str, labels)),
+        "confusion": [
+            {
+                "true": str(labels[cell // len(labels)]),
+                "predicted": str(labels[cell % len(labels)]),
+                "rows": size,
+            }
+            for cell, size in zip(cells.tolist(), sizes.tolist(), strict=True)
+        ],
+    }
 
 
-def _top_of_tree(model: Model, names: list[str], has_missing: bool) -> Iterator[str]:
-    tree = model.tree_
-    waiting = [(0, 0, "all rows")]
-    while waiting:
-        node, level, condition = waiting.pop()
-        is_split = tree.children_right[node] != LEAF
-        more = " ..." if is_split and level == _LEVELS_SHOWN else ""
-        rows = f"{tree.n_node_samples[node]:,} rows"
-        yield f"{'|  ' * level}{condition}: {_prediction(model, node)}, {rows}{more}"
-        if is_split and not more:
-            sides = list(conditions(tree, node, _printable(names[tree.feature[node]])))
-            if has_missing and tree.threshold[node] != np.inf:
-                sides[0 if tree.missing_go_to_left[node] else 1] += " or missing"
-            waiting.append((tree.children_right[node], level + 1, sides[1]))
-            waiting.append((node + 1, level + 1, sides[0]))
+def evaluate(model: Any, X: Any, y: np.ndarray) -> dict[str, Any]:
+    """Fit on all but a fixed random fifth of the rows, and score on those."""
+    if len(y) < FEWEST_ROWS:
+        raise ValueError(f"Holding rows out needs at least {FEWEST_ROWS}, and there are {len(y)}.")
+    is_held = np.random.default_rng(0).permutation(len(y)) < len(y) // 5
+    training, held_out, started = _rows_of(X, ~is_held), _rows_of(X, is_held), time.perf_counter()
+    model.fit(training, y[~is_held])
+    return {
+        "task": "classification" if is_classifier(model) else "regression",
+        "training_rows": int(np.count_nonzero(~is_held)),
+        "held_out_rows": int(np.count_nonzero(is_held)),
+        "device": model.device_,
+        "seconds": time.perf_counter() - started,
+        **_scores(model.predict(held_out), y[is_held], y[~is_held], is_classifier(model)),
+        "importances": importances_of(model, held_out, y[is_held]).tolist(),
+    }
 
 
-def _prediction(model: Model, node: int) -> str:
-    value = model.tree_.value[node, 0]
-    if isinstance(model, DecisionTreeRegressor):
-        return f"{value[0]:.6g}"
-    return f"{_printable(str(model.classes_[value.argmax()]))} ({value.max():.0%})"
+def describe(model: Any, names: list[str]) -> dict[str, Any]:
+    count = count_trees(model)
+    if has_rules(model):
+        rules = model.rules_
+        size, top = f"{len(rules):,} rules", str(rules).split("\n\n")
+        hidden = len(rules) - _RULES_SHOWN
+        top[1 + _RULES_SHOWN : -1] = [f"... and {hidden:,} more"] * (hidden > 0)
+        lines = "\n".join(top).splitlines()
+    else:
+        view = View(model, 0, names)
+        size, lines = (
+            f"depth {view.tree.max_depth}, {view.tree.n_leaves:,} leaves",
+            list(_top_of(view)),
+        )
+    return {"size": size if count == 1 else f"{count:,} trees; the first has {size}", "top": lines}
 
 
-def _printable(text: str) -> str:
-    """Keeps a file's newlines and escape codes from acting on the terminal."""
-    return text if text.isprintable() else repr(text)
+def _top_of(view: View) -> Iterator[str]:
+    view.wording = view.wording._replace(number_format=".6g", most_listed=6)
+    depths = view.tree.compute_node_depths() - 1
+    for node, children in view.top(None, _LEAVES_SHOWN, _CHILDREN_SHOWN).items():
+        more = " ..." * (len(children) < len(view.children(node)))
+        condition = view.words(node) if node else "all rows"
+        yield f"{'|  ' * depths[node]}{condition}: {view.summary(node)}".removesuffix(": ") + more
+
+
+def _confusion(report: dict[str, Any]) -> Iterator[str]:
+    classes, cells = (
+        report["classes"],
+        {(c["true"], c["predicted"]): c["rows"] for c in report["confusion"]},
+    )
+    if len(classes) > _CLASSES_SHOWN:
+        yield "\nMost confused"
+        errors = sorted(
+            (pair for pair in cells if pair[0] != pair[1]), key=lambda pair: -cells[pair]
+        )
+        for true, predicted in errors[:_CLASSES_SHOWN]:
+            count = cells[true, predicted]
+            yield f"  {count:,} of {printable(true)} taken for {printable(predicted)}"
+        return
+    yield "\nConfusion (a row for each true class, a column for each predicted one)"
+    rows = [["", *map(printable, classes)]]
+    rows += [
+        [printable(true), *(f"{cells.get((true, own), 0):,}" for own in classes)]
+        for true in classes
+    ]
+    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+    yield from ("".join(map(str.rjust, row, widths)) for row in rows)
+
+
+def lines_of(title: str, report: dict[str, Any]) -> Iterator[str]:
+    """All but the top of the model."""
+    n_held, columns = report["held_out_rows"], report["columns"]
+    size = f"{report['training_rows']:,} training rows, {len(columns):,} features"
+    yield f"{title}: {report['task']}, {size}"
+    by_reading: dict[str, list[str]] = {}
+    for name, reading in columns.items():
+        by_reading.setdefault(reading, []).append(printable(name))
+    yield "\nColumns"
+    yield from (f"  {reading}: {', '.join(names)}" for reading, names in by_reading.items())
+    yield f"\nModel\n  device    {report['device']}\n  fit       {report['seconds']:.3f} s"
+    caution = " (too few to trust)" * (n_held + report["training_rows"] < _FEW_ROWS)
+    score = f"{report['measure']} {report['score']:.4f}"
+    yield f"  score     {score} on {n_held:,} held-out rows{caution}"
+    yield f"  baseline  {report['baseline']:.4f}, by always saying {printable(report['guess'])}"
+    if "confusion" in report:
+        yield from _confusion(report)
+    yield "\nImportances"
+    for name, share in sorted(report["importances"].items(), key=lambda pair: -pair[1])[
+        :_COLUMNS_SHOWN
+    ]:
+        if share:
+            yield f"  {share:6.1%}  {printable(name)}"
+
+
+def print_report(title: str, report: dict[str, Any], rows: str) -> None:
+    print(*lines_of(title, report), f"\nFitted on {rows}: {report['size']}", sep="\n")
+    print(*(f"  {line}" for line in report["top"]), sep="\n")

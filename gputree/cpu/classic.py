@@ -5,7 +5,7 @@ import numpy as np
 from gputree.cpu.partition import copy_entries
 from gputree.cpu.split import SCAN_TASK_BYTES
 from gputree.cpu.state import State
-from gputree.cpu.subtree import SortedLists, batches_of, blank_subtree, open_lists, presort
+from gputree.cpu.subtree import SortedLists, blank_subtree, open_lists, presort, run_batches
 from gputree.cpu.workers import spans_of
 from gputree.engine.arithmetic import wide
 from gputree.engine.classic import subtree
@@ -54,7 +54,7 @@ def grow_branches(state: State, nodes: np.ndarray, method: Method) -> tuple[np.n
         own = state.entries, roots, lists, work, desk, trials, state.workers.stop, counts[span]
         found[span.start] = work.splits[: _grow(rules, method, *own)].copy()
 
-    state.workers.run(grow, batches_of(nodes["size"], rules.n_features), len(nodes) > 1)
+    run_batches(state, grow, nodes["size"], rules.n_features)
     return join_records([found[start] for start in sorted(found)], BRANCH), counts
 
 

@@ -1,5 +1,6 @@
 """Small nodes: one thread sorts a batch of them, then grows each one's subtree in cache."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -60,9 +61,7 @@ def grow_subtrees(
         )
         found[span.start] = work.splits[:count]
 
-    # A lopsided subtree takes time with the square of its rows.
-    are_long = int(nodes["size"][0]) ** 2 * n_lists * count_sums(rules) > _QUICK_STEPS
-    state.workers.run(grow, batches_of(nodes["size"], n_lists), are_long)
+    run_batches(state, grow, nodes["size"], n_lists)
     return join_records([found[start] for start in sorted(found)], SPLIT), counts
 
 
@@ -92,7 +91,13 @@ def presort(state: State, roots: np.ndarray) -> SortedLists:
     return SortedLists(lists, np.empty(lists.shape[2], np.int64))
 
 
-def batches_of(sizes: np.ndarray, n_features: int) -> list[slice]:
+def run_batches(state: State, grow: Callable[[slice], None], sizes: Array, n_lists: int) -> None:
+    # A lopsided subtree takes time with the square of its rows.
+    are_long = int(sizes[0]) ** 2 * n_lists * count_sums(state.rules) > _QUICK_STEPS
+    state.workers.run(grow, _batches(sizes, n_lists), are_long)
+
+
+def _batches(sizes: np.ndarray, n_features: int) -> list[slice]:
     """Each batch is sorted as one array, padded to its first and largest node."""
     borders = [0]
     while borders[-1] < len(sizes):

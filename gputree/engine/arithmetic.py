@@ -119,6 +119,12 @@ def midpoint(lower: float, upper: float) -> float:
 
 
 @inlined
+def is_fragile(lower: float, threshold: float, upper: float) -> bool:
+    """Whether rounding to float32 would carry one of a threshold's neighbours across it."""
+    return not np.float64(np.float32(lower)) <= threshold < np.float64(np.float32(upper))
+
+
+@inlined
 def count_below(ascending: Any, value: float) -> int:
     """Binary search, with the same number of steps for every value."""
     first, size = 0, len(ascending)

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from gputree.engine.arithmetic import at, midpoint, wide
+from gputree.engine.arithmetic import at, is_fragile, midpoint, wide
 from gputree.engine.bulk import suits_bulk, sweep_in_bulk
 from gputree.engine.choices import Allowed, Choice, better, decode, encode, tie_strength
 from gputree.engine.criteria import Sums
@@ -295,6 +295,7 @@ def apply_choice(
     """Describe `best`, a cut of `split.feature`, and fill `goes_left`. The list has every entry."""
     draw, missing_left, position = decode(best)
     listed, n_known = Listed(ranked, wide(split.feature), draw, NONE, 0), count_known(ranked)
+    split.is_fragile = False
     if has_subsets(rules, listed.feature):
         _apply_subset(rules, work, listed, scratch, split)
     else:
@@ -302,8 +303,10 @@ def apply_choice(
         split.left_size = position + 1 + missing_left * (len(ranked) - n_known)
         if position + 1 < n_known:
             lower = _value_in(table, work, listed, position)
-            middle = midpoint(lower, _value_in(table, work, listed, position + 1))
+            upper = _value_in(table, work, listed, position + 1)
+            middle = midpoint(lower, upper)
             split.threshold = _threshold_taken(rules, table, work, listed, n_known, middle)
+            split.is_fragile = is_fragile(lower, split.threshold, upper)
         for item in range(len(ranked)):
             goes_left = item <= position or (item >= n_known and missing_left == 1)
             work.goes_left[ranked[item] & INDEX_MASK] = goes_left

@@ -132,6 +132,7 @@ CUT = record(
     low_span="i8",  # bins from the first occupied one up to the cut
     high_span="i8",
     threshold="f8",  # known once the windows have been read
+    is_fragile="i8",  # see `arithmetic.is_fragile`
     split_window="i8",  # 0 or 1 when refining moved the cut inside that window, else NONE
     n_shared="i8",  # in a classic tree, the entries with a missing value, which count for no side
     least_side="i8",  # and the integer weight that each side needs; both are 0 in other trees
@@ -151,11 +152,19 @@ WINDOW = record(
     middle="f8",
     threshold="f8",
     left_size="i8",
+    is_fragile="i8",
 )
 
 # A finished split. A parent always stands before its children. A subset's threshold is NaN.
 SPLIT = record(
-    threshold="f8", gain="f8", parent="i4", feature="i4", left_size="i4", branch="u1", missing="u1"
+    threshold="f8",
+    gain="f8",
+    parent="i4",
+    feature="i4",
+    left_size="i4",
+    branch="u1",
+    missing="u1",
+    is_fragile="u1",
 )
 
 # The columns of a *tally*, with a row for each category in a node. A row of sums starts at SUMS.

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from gputree.engine.arithmetic import at, choose, count_below, midpoint, wide
+from gputree.engine.arithmetic import at, choose, count_below, is_fragile, midpoint, wide
 from gputree.engine.choices import Choice, decode, no_choice
 from gputree.engine.criteria import Pair, Sums
 from gputree.engine.fixed_point import raw_gain
@@ -125,5 +125,7 @@ def describe_window(
         item = window.offset + position
         window.gain = raw_gain(rules, node, bins.shape[1] - rules.weighted, best.score)
         _settle_window(rules, node, bins, cut, window, found, item)
-        window.threshold = midpoint(found.values[item], found.values[item + 1])
+        lower, upper = found.values[item], found.values[item + 1]
+        window.threshold = midpoint(lower, upper)
+        window.is_fragile = is_fragile(lower, window.threshold, upper)
         window.left_size = before_window(bins, cut, window, 0) + position + 1

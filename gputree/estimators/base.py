@@ -13,7 +13,7 @@ from gputree.devices import is_on_gpu, to_host
 from gputree.engine.records import Array
 from gputree.estimators import parameters
 from gputree.estimators.common import TableEstimator, record_classes
-from gputree.estimators.explaining import Stump, binary_stump, path_to, split_table
+from gputree.estimators.explaining import Stump, binary_stump, check_reached, path_to, split_table
 from gputree.estimators.problem import Problem, row_count
 from gputree.estimators.sizing import grow_and_prune
 from gputree.estimators.targets import check_weights, weigh_classes
@@ -123,7 +123,8 @@ class BaseDecisionTree(MultiOutputMixin, TableEstimator):
     def explain_split(self, node: int, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Each column's best split among the rows that reach a node, by the tree's own criterion.
 
-        `pandas.DataFrame` takes the result.
+        `pandas.DataFrame` takes the result. A forest's tree does not know its own bootstrap or
+        the forest's class weights, so pass those in `sample_weight`.
         """
         tree = self._fitted_tree()
         is_below = sums_from_root(
@@ -133,7 +134,8 @@ class BaseDecisionTree(MultiOutputMixin, TableEstimator):
         source, targets = self._accept(X, y, sample_weight)
         weights = np.ones(len(is_inside)) if targets.weights is None else to_host(targets.weights)
         (rows,), settings = (weights * is_inside).nonzero(), self.get_params()
-        least = settings["min_weight_fraction_leaf"] * weights.sum() / (weights[rows].sum() or 1.0)
+        check_reached(len(rows), node)
+        least = settings["min_weight_fraction_leaf"] * weights.sum() / weights[rows].sum()
         settings.update(
             _STUMP,
             min_samples_leaf=row_count(settings["min_samples_leaf"], len(weights)),
@@ -153,7 +155,7 @@ class BaseDecisionTree(MultiOutputMixin, TableEstimator):
                 stump.fit(nw.to_native(column, pass_through=True), *own, check_input=False).tree_
             )
 
-        return split_table(self, tree, node, source, rows, fit)
+        return split_table(self, tree, node, to_host(source)[rows], fit)
 
     def _complexity(self) -> Complexity:
         return Complexity(

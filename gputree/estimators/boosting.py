@@ -18,7 +18,6 @@ from gputree.estimators.boosting_base import BaseBoosting
 from gputree.estimators.common import Classifier, Regressor, labels_at, refuse_other_classes
 from gputree.estimators.targets import Targets
 
-_LOG_LINKED = records.POISSON, records.GAMMA
 _LEAST_SHARE = 1e-15  # of a class that has no weight
 
 _PARAMETERS = """
@@ -193,7 +192,7 @@ class HistGradientBoostingRegressor(Regressor, BaseBoosting):
             raise ValueError("loss='quantile' needs a quantile between 0 and 1.")
         if self.loss != "quantile" and self.quantile is not None:
             warnings.warn(f"quantile has no effect with loss={self.loss!r}.", stacklevel=5)
-        if is_warm and (loss in _LOG_LINKED) != (self._fitted_loss in _LOG_LINKED):
+        if is_warm and (loss in records.LOG_LINKED) != (self._fitted_loss in records.LOG_LINKED):
             raise ValueError(
                 f"A warm start cannot change to loss={self.loss!r}, whose link differs."
             )
@@ -212,11 +211,13 @@ class HistGradientBoostingRegressor(Regressor, BaseBoosting):
             return np.array([quantile_of(targets, whole, rules.quantile)])
         # Shares of the weight cannot overflow, and a constant target keeps its value.
         mean = np.clip((weights / weights.sum() * targets).sum(), targets.min(), targets.max())
-        return np.array([math.log(max(mean, 1e-300)) if rules.loss in _LOG_LINKED else mean])
+        return np.array([math.log(max(mean, 1e-300)) if rules.loss in records.LOG_LINKED else mean])
 
     def _values(self, raws: Array) -> Array:
         return (
-            array_module(raws).exp(raws[:, 0]) if self._fitted_loss in _LOG_LINKED else raws[:, 0]
+            array_module(raws).exp(raws[:, 0])
+            if self._fitted_loss in records.LOG_LINKED
+            else raws[:, 0]
         )
 
     def predict(self, X: Any) -> Array:

@@ -2,13 +2,11 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -22,7 +20,7 @@ from gputree.estimators.common import TableEstimator
 from gputree.estimators.features import directions_of, subset_sizes
 from gputree.estimators.interactions import interactions_of, listed_directions
 from gputree.estimators.stopping import Stopping
-from gputree.estimators.targets import Targets
+from gputree.estimators.targets import Targets, check_one_output
 from gputree.estimators.validation import Rows, divide_rows, scored_parts
 from gputree.grove import Grove, add_up, empty_grove
 from gputree.progress import progress
@@ -248,11 +246,7 @@ def _row_hessian(loss: int, rows: Rows) -> float:
 
 
 def _check_shapes(source: Any, y: Any, targets: Targets) -> None:
-    if targets.n_outputs > 1:
-        raise ValueError(f"y should be a 1d array, but it has {targets.n_outputs} outputs.")
-    if len(getattr(y, "shape", ())) == 2:
-        message = "A column-vector y was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=5)
+    check_one_output(y, targets)
     n_classes, n_cells = sum(map(len, targets.classes)), math.prod(source.shape) * issparse(source)
     for name, count, limit in (
         ("features", source.shape[1], MAX_FEATURES),

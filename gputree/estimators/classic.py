@@ -9,7 +9,13 @@ from sklearn.utils import Bunch
 from gputree import tables
 from gputree.classic.learner import Pruning
 from gputree.estimators.classic_base import BaseClassicTree, Plan
-from gputree.estimators.features import categorical_mask, feature_names, refuse_continuous
+from gputree.estimators.features import (
+    categorical_mask,
+    checked_names,
+    feature_names,
+    refuse_continuous,
+)
+from gputree.estimators.parameters import is_int
 from gputree.pruning.pessimism import confidence_of
 from gputree.rules.ruleset import RuleSet
 from gputree.tree import Tree
@@ -70,13 +76,16 @@ class _PrunedClassifier(BaseClassicTree):
     min_cases: float
     rules: bool
 
-    def _rule_set(self, trial: int) -> RuleSet:
+    def _rule_set(self, trial: int, names: Any = None, class_names: Any = None) -> RuleSet:
         schema, book = self.tree_.schema, self._books[trial]
         if book is None:
             raise AttributeError("The model has no rules. Fit it with rules=True.")
         # The copy keeps the rule set true after another fit.
         read = copy.copy(self)._encode
-        return RuleSet(book, self.classes_, schema, feature_names(self), read, self.n_jobs)
+        names, classes = checked_names("feature_names", names, feature_names(self)), self.classes_
+        if class_names is not None:
+            classes = np.array(checked_names("class_names", class_names, classes), object)
+        return RuleSet(book, classes, schema, names, read, self.n_jobs)
 
     @property
     def rules_(self) -> RuleSet:
@@ -184,7 +193,11 @@ class C50Classifier(_PrunedClassifier):
         self, node: int, X: Any, y: Any, sample_weight: Any = None, trial: int = 0
     ) -> Bunch:
         """As in the others, for a node of `trees_[trial]`. Boosting's own weights are not kept."""
-        return self._explain(self.trees_[trial], node, X, y, sample_weight)
+        if not is_int(trial, 0, len(self.trees_) - 1):
+            raise ValueError(
+                f"trial must be an int from 0 to {len(self._trees) - 1}. Got {trial!r}."
+            )
+        return self._explain(self._trees[trial], node, X, y, sample_weight)
 
     @property
     def rule_sets_(self) -> list[RuleSet]:

@@ -1,12 +1,10 @@
 """What the ID3, C4.5 and C5.0 classifiers share."""
 
 import math
-import warnings
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,9 +18,9 @@ from gputree.engine.classic.records import Method
 from gputree.engine.records import ENTROPY, MAX_ROWS, Array
 from gputree.estimators import parameters
 from gputree.estimators.common import Classifier, TableEstimator, labels_at, log_of, record_classes
-from gputree.estimators.explaining import Stump, parts_in, split_table
+from gputree.estimators.explaining import Stump, check_reached, parts_in, split_table
 from gputree.estimators.problem import check_limits
-from gputree.estimators.targets import Targets, check_labels
+from gputree.estimators.targets import Targets, check_labels, check_one_output
 from gputree.pruning.pessimism import Confidence
 from gputree.pruning.raising import Rows
 from gputree.rules.making import Style
@@ -31,7 +29,6 @@ from gputree.tables.codings import Schema
 from gputree.training import Trainer, train
 from gputree.tree import Tree
 
-_COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected."
 _MANY_CATEGORIES = 0.3  # per case
 # In C5.0 a test must gain this share of the bits that name its feature. That starts in tables of
 # so many cases, and holds fully in ten times as many. Both give sizes close to those of R's C50.
@@ -82,11 +79,8 @@ class BaseClassicTree(Classifier, TableEstimator):
         raise NotImplementedError
 
     def _check_targets(self, y: Any, weights: Array | None, n_rows: int) -> Targets:
-        if getattr(y, "shape", ())[1:] == (1,):
-            warnings.warn(_COLUMN_VECTOR, DataConversionWarning, stacklevel=2)
         targets = check_labels(y, weights, n_rows, self.class_weight)
-        if targets.n_outputs > 1:
-            raise ValueError(f"y should be a 1d array. Got {targets.n_outputs} columns.")
+        check_one_output(y, targets)
         return targets
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -123,6 +117,7 @@ class BaseClassicTree(Classifier, TableEstimator):
         if plan.costs is not None:
             self._costs = check_costs(plan.costs, self.classes_)
             factors = class_factors(self._costs, rows) if len(self.classes_) > 1 else factors
+        self._factors = factors
         rows, style = rows._replace(weights=rows.weights * factors[rows.labels]), None
         if plan.makes_rules:
             confidence = plan.pruning.confidence or Confidence(1.0, 0.0)
@@ -133,7 +128,9 @@ class BaseClassicTree(Classifier, TableEstimator):
             is_dropped = winnow(learner, rows) if plan.winnows else np.zeros(table.shape[1], bool)
             method = without(recipe.method, is_dropped)
             members = learn_members(learner, rows, method, style, plan.n_trials)
-            if plan.costs is not None:
+            if len(members) > 1 or plan.makes_rules:
+                self._costs = None
+            if self._costs is not None:
                 members = [Member(without_factors(tree, factors), book) for tree, book in members]
             return finished(learner, members, rows, schema), is_dropped
 
@@ -167,7 +164,7 @@ class BaseClassicTree(Classifier, TableEstimator):
         table = self._encode(X)
         members = list(map(Member, self._trees, self._books))
         shares = joint_shares(members, table, is_on_gpu(X), self.n_jobs)
-        return shares[:, : len(self.classes_)]
+        return shares if len(self.classes_) > 1 else shares[:, :1] / shares[:, :1]
 
     def predict_log_proba(self, X: Any) -> Array:
         return log_of(self.predict_proba(X))
@@ -221,14 +218,17 @@ class BaseClassicTree(Classifier, TableEstimator):
         source, targets = self._accept(X, y, sample_weight)
         rows, n_classes = rows_of(targets), len(targets.classes[0])
         weights = rows.weights * parts[rows.numbers]
-        if self._costs is not None and n_classes == len(self._costs) > 1:
-            weights *= class_factors(self._costs, rows)[rows.labels]
+        if n_classes == len(self._factors):
+            weights *= self._factors[rows.labels]
         (inside,) = weights.nonzero()
-        own = Rows(np.arange(len(inside), dtype=np.int32), rows.labels[inside], weights[inside])
+        own = Rows(rows.numbers[inside], rows.labels[inside], weights[inside])
+        check_reached(len(inside), node)
 
         def fit(feature: int, column: Any) -> Stump:
             is_nominal = self.is_categorical_ is not None and self.is_categorical_[feature]
-            table, schema = tables.learn(column, np.array([is_nominal]), None, self.n_jobs)
+            table, schema = tables.learn(
+                column, np.array([is_nominal]), targets.weighty_rows(), self.n_jobs
+            )
             recipe = self._recipe(schema, 1, n_classes, own.weights.sum())._replace(max_depth=1)
             method = recipe.method._replace(by_ratio=0, needs_gain=0)
 
@@ -236,12 +236,12 @@ class BaseClassicTree(Classifier, TableEstimator):
                 learner = Learner(trainer, recipe)
                 draft = learner.draft(own, method)
                 stump = Member(tree_of(draft.sketch(), 1), None)
-                (stump,) = finished(learner, [stump], own, schema)
+                (stump,) = finished(learner, [stump], rows, schema)
                 return Stump(stump.tree, *draft.branches[["gain", "ratio"]].item(0))
 
             return train(job, table, ENTROPY, 1, "cpu", self.n_jobs)[0]
 
-        return split_table(self, tree, node, source, rows.numbers[inside], fit)
+        return split_table(self, tree, node, to_host(source), fit)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

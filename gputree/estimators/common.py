@@ -166,6 +166,12 @@ def record_classes(model: Any, classes: list[np.ndarray]) -> None:
         model.classes_, model.n_classes_ = classes[0], len(classes[0])
 
 
+def classes_of(model: Any) -> list[np.ndarray]:
+    """Those of each output. A regressor has none."""
+    classes = vars(model).get("classes_", [])
+    return classes if isinstance(classes, list) else [classes]
+
+
 def refuse_other_classes(earlier: list[np.ndarray], found: list[np.ndarray]) -> None:
     for ours, theirs in zip(earlier, found, strict=True):
         if not np.array_equal(ours, theirs):

@@ -7,8 +7,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from gputree import tables
-from gputree.conditions import branch_conditions
-from gputree.devices import to_host
+from gputree.conditions import Branching, Wording
 from gputree.engine.records import NONE
 from gputree.estimators.features import feature_names
 from gputree.estimators.parameters import is_int
@@ -54,6 +53,11 @@ def parts_in(tree: Tree, node: int, table: Any) -> np.ndarray:
     return parts
 
 
+def check_reached(n_rows: int, node: int) -> None:
+    if not n_rows:
+        raise ValueError(f"No row of X that has weight reaches node {node}.")
+
+
 def _children_of(stump: Tree) -> tuple[np.ndarray, float]:
     """Their shares of the weight, and their mean impurity."""
     shares = stump.weighted_n_node_samples[1:] / stump.weighted_n_node_samples[0]
@@ -71,20 +75,18 @@ def split_table(
     tree: Tree,
     node: int,
     source: Any,
-    rows: np.ndarray,
     fit: Callable[[int, Any], Stump],
 ) -> Bunch:
-    """`fit` takes a feature's number, and a table of its values in these rows."""
-    if not len(rows):
-        raise ValueError(f"No row of X that has weight reaches node {node}.")
+    """`fit` takes a feature's number, and a table of that column of the source alone."""
     names = tables.names_of(source)
-    part = to_host(source)[rows]
     features = list(map(str, names or feature_names(model)))
     tests, figures = [""] * len(features), np.full((3, len(features)), np.nan)
     for feature, name in enumerate(features):
-        stump = fit(feature, part[:, feature : feature + 1])
+        stump = fit(feature, source[:, feature : feature + 1])
         if stump.tree.node_count > 1:
-            tests[feature] = " | ".join(branch_conditions(stump.tree, 0, [name]))
+            branching, wording = Branching(stump.tree), Wording([name], stump.tree.schema)
+            conditions = map(branching.condition, branching.children(0))
+            tests[feature] = " | ".join(wording(condition) for condition in conditions)
             figures[:, feature] = stump.gain, stump.ratio, _children_of(stump.tree)[1]
     gain, ratio, impurity = figures
     is_chosen = np.arange(len(features)) == tree.feature[node]

@@ -52,6 +52,13 @@ def feature_names(model: Any) -> list[str]:
     return list(getattr(model, "feature_names_in_", numbered))
 
 
+def checked_names(parameter: str, given: Any, default: Any) -> list[str]:
+    names = list(map(str, default if given is None or isinstance(given, bool) else given))
+    if len(names) != len(default):
+        raise ValueError(f"{parameter} must have {len(default)} names. Got {len(names)}.")
+    return names
+
+
 def refuse_continuous(source: Any, is_suspect: np.ndarray) -> None:
     """For ID3. Numbers or times look continuous by their fractions, or by their many values."""
     most = min(_MOST_VALUES, max(_FEW_VALUES, source.shape[0] // 2))

@@ -16,7 +16,12 @@ from gputree.devices import array_module, is_on_gpu, to_host
 from gputree.engine.records import MAX_ROWS, Array
 from gputree.estimators import parameters
 from gputree.estimators.base import BaseDecisionTree
-from gputree.estimators.common import TableEstimator, record_classes, refuse_other_classes
+from gputree.estimators.common import (
+    TableEstimator,
+    classes_of,
+    record_classes,
+    refuse_other_classes,
+)
 from gputree.estimators.planting import Packed, Planting
 from gputree.estimators.problem import Problem
 from gputree.estimators.targets import Targets
@@ -45,7 +50,7 @@ class Estimators(Sequence):
     """A forest's trees as fitted estimators. Each is made when it is first asked for."""
 
     def __init__(self, model: "BaseForest") -> None:
-        self._forest, self._kind, self._classes = model._forest, model._tree_kind, model._classes()
+        self._forest, self._kind, self._classes = model._forest, model._tree_kind, classes_of(model)
         self._shared = {name: vars(model)[name] for name in _SHARED if name in vars(model)}
         self._origins = model._forest.origins()
         self._made: dict[int, BaseDecisionTree] = {}
@@ -152,7 +157,7 @@ class BaseForest(MultiOutputMixin, TableEstimator):
             )
         if targets.n_outputs != self.n_outputs_:
             raise ValueError(f"y has {targets.n_outputs} outputs, and the model {self.n_outputs_}.")
-        refuse_other_classes(self._classes(), targets.classes)
+        refuse_other_classes(classes_of(self), targets.classes)
         if self.n_estimators == len(earlier):
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
             warnings.warn(message, stacklevel=5)
@@ -188,11 +193,6 @@ class BaseForest(MultiOutputMixin, TableEstimator):
 
     def _score_out_of_bag(self, means: np.ndarray, targets: Targets) -> None:
         raise NotImplementedError
-
-    def _classes(self) -> list[np.ndarray]:
-        """Those of each output. A regressor has none."""
-        classes = vars(self).get("classes_", [])
-        return classes if isinstance(classes, list) else [classes]
 
     def _fitted_forest(self) -> Forest:
         if "_forest" not in vars(self):

@@ -10,7 +10,7 @@ from gputree.devices import array_module, to_host
 from gputree.engine.records import Array
 from gputree.estimators import targets as checks
 from gputree.estimators import trees
-from gputree.estimators.common import Classifier, Regressor, labels_at, log_of
+from gputree.estimators.common import Classifier, Regressor, classes_of, labels_at, log_of
 from gputree.estimators.forest_base import BaseForest
 from gputree.estimators.targets import Targets
 
@@ -55,7 +55,7 @@ class ForestClassifier(Classifier, BaseForest):
 
     def predict(self, X: Any) -> Array:
         """The class with the highest mean probability. On a tie, the first."""
-        best, classes = self._means(X).argmax(axis=2), self._classes()
+        best, classes = self._means(X).argmax(axis=2), classes_of(self)
         if self.n_outputs_ == 1:
             return labels_at(classes[0], best[:, 0])
         firsts = np.cumsum(self.n_classes_) - self.n_classes_
@@ -64,7 +64,7 @@ class ForestClassifier(Classifier, BaseForest):
     def predict_proba(self, X: Any) -> Array:
         """The mean of the trees' probabilities. Several outputs give a list."""
         means = self._means(X)
-        shares = [means[:, output, : len(own)] for output, own in enumerate(self._classes())]
+        shares = [means[:, output, : len(own)] for output, own in enumerate(classes_of(self))]
         return shares if self.n_outputs_ > 1 else shares[0]
 
     def predict_log_proba(self, X: Any) -> Array:

@@ -1,11 +1,13 @@
 """Checking targets and weights, on whichever device they lie."""
 
+import warnings
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_sample_weight
 
 from gputree.devices import array_module, cuda_runtime, is_on_gpu, move, to_host
@@ -105,6 +107,14 @@ def check_values(y: Any, weights: Array | None, n_rows: int) -> Targets:
     return Targets(
         _joined([_as_finite(own, "y") for own in _outputs_of(y, n_rows)]), weights, [], [], []
     )
+
+
+def check_one_output(y: Any, targets: Targets) -> None:
+    if targets.n_outputs > 1:
+        raise ValueError(f"y should be a 1d array, but it has {targets.n_outputs} outputs.")
+    if len(getattr(y, "shape", ())) == 2:
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=6)
 
 
 def refuse_negative(values: np.ndarray) -> None:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.engine.records import ROUTE, Array, join_records
-from gputree.engine.routing import Ensemble, Subsets
+from gputree.engine.routing import Ensemble
 from gputree.grove import Grove
 from gputree.grow.statistics import merge_summaries
 from gputree.jit import compiled
 from gputree.nodes import LEAF, UNDEFINED, Nodes, blank_nodes
-from gputree.tree import Tree
+from gputree.tree import NOT_FRAGILE, Tree
 
 _WHOLE_TOLERANCE = 1e-12
 
@@ -25,6 +25,7 @@ class Remainder(NamedTuple):
     weights: np.ndarray
     impurities: np.ndarray | None  # None if they follow from the shares of classes
     split_values: np.ndarray | None
+    fragile: np.ndarray = NOT_FRAGILE
 
 
 def _narrowed(numbers: np.ndarray) -> np.ndarray:
@@ -54,6 +55,7 @@ def pack(
         _narrowed(nodes.weights[kept]),
         None if has_classes and leaves_suffice else _narrowed(nodes.impurities[kept]),
         None if leaves_suffice else np.delete(values, leaves, axis=0),
+        tree.fragile,
     )
     return ensemble, remainder
 
@@ -79,7 +81,7 @@ def _fill_leaves(values: Array, routes: Array, leaves: Array, mixed: Array) -> i
 
 def unpack(grove: Grove, number: int, remainder: Remainder, n_classes: list[int]) -> Tree:
     """`n_classes` has a 1 for each output of a regression."""
-    routes, missing_left, subsets, _, shares = grove.part(number, number + 1)
+    routes, missing_left, _, _, shares = grove.part(number, number + 1)
     nodes = blank_nodes(len(routes), len(n_classes), max(n_classes))
     nodes.routes[:], nodes.missing_left[:] = routes, missing_left
     is_leaf = routes["feature"] < 0
@@ -95,11 +97,8 @@ def unpack(grove: Grove, number: int, remainder: Remainder, n_classes: list[int]
         values[~is_leaf] = remainder.split_values
     values[is_leaf], nodes.sizes[is_leaf] = leaf_values, remainder.sizes
     _add_sizes(nodes.routes, nodes.sizes)
-    if subsets:
-        first, last = subsets.starts[[0, -1]]
-        own = Subsets(subsets.starts - first, subsets.categories[first:last])
-        subsets = own if last > first else ()
-    return Tree(nodes, grove.n_features, remainder.max_depth, n_classes, subsets, grove.schema)
+    described = grove.n_features, remainder.max_depth, n_classes, grove.subsets_of(number)
+    return Tree(nodes, *described, grove.schema, fragile=remainder.fragile)
 
 
 def _merge_leaves(remainder: Remainder, values: np.ndarray, nodes: Nodes) -> None:

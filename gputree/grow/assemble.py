@@ -38,7 +38,7 @@ def assemble(
     # A plain fit never reads them, and on a GPU they would have to be copied.
     entries = backend.host_entries() if rules.extras else None
     trees = []
-    for nodes, depth, leaves in laid_out:
+    for splits, (nodes, depth, leaves) in zip(all_splits, laid_out, strict=True):
         if summaries is not None:
             merge_summaries(rules.criterion, rules.n_classes, summaries[leaves], nodes, 0)
         subsets: Any = ()
@@ -48,7 +48,9 @@ def assemble(
             finish_statistics(rules, own, own_borders - own_borders[0], nodes, workers)
             if np.isnan(nodes.routes["threshold"]).any():
                 subsets = _read_subsets(rules, nodes, X, own.rows)
-        trees.append(Tree(nodes, rules.n_features, depth, n_classes, subsets))
+        marked = splits[np.flatnonzero(splits["is_fragile"])]
+        fragile = np.array([marked["feature"], marked["threshold"]]).T
+        trees.append(Tree(nodes, rules.n_features, depth, n_classes, subsets, fragile=fragile))
     return trees
 
 

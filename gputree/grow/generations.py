@@ -44,17 +44,17 @@ def grow_classic(
     growth: Growth,
     table: Table,
     n_rows: int,
-    cases: float,
+    usual_weight: float,
     workers: Workers,
 ) -> Draft:
-    """The backend has been started. `table` is on the host, and its entries hold `cases` in all."""
+    """The backend has been started. `table` is on the host, and `usual_weight` the median."""
     (n_entries,) = growth.sizes
     draft, roots, waiting = Draft(rules, method, n_entries), roots_of(growth), list[_Waiting]()
     roots["parent"], rows = 0, np.arange(n_rows, dtype=np.int32)
     is_binned = n_entries > grower.EXACT_TABLE_ROWS
     border = exact_rows(rules) if is_binned else n_entries
-    # Less than half an average row is a leaf, or very heavy rows could be shared out without end.
-    least = max(2 * method.min_cases - TOLERANCE, cases / n_entries / 2)
+    # Less than half a usual row is a leaf, or very heavy rows could be shared out without end.
+    least = max(2 * method.min_cases - TOLERANCE, usual_weight / 2)
     while True:
         is_large = roots["size"] > border
         small = roots[~is_large]

@@ -34,7 +34,7 @@ class Ledger:
     def add(self, nodes: np.ndarray, cuts: np.ndarray) -> np.ndarray:
         """Enter the splits of large nodes. Returns their numbers."""
         splits = np.empty(len(nodes), SPLIT)
-        for field in ("threshold", "gain", "feature", "left_size", "missing"):
+        for field in ("threshold", "gain", "feature", "left_size", "missing", "is_fragile"):
             splits[field] = cuts[field]
         splits["parent"], splits["branch"] = nodes["parent"], nodes["branch"]
         if self._max_splits is not None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backend import Backend
-from gputree.engine.arithmetic import midpoint
+from gputree.engine.arithmetic import is_fragile, midpoint
 from gputree.engine.pieces import cut_into_pieces, first_pieces, starts_of
 from gputree.engine.records import EXTENT, NONE, WINDOW
 from gputree.jit import compiled
@@ -57,12 +57,14 @@ def _settle_cuts(
         cut.threshold = np.inf if parts_missing else midpoint(highs[node, 0], lows[node, 1])
         if cut.subset != NONE:
             cut.threshold = np.nan
+        elif not parts_missing:
+            cut.is_fragile = is_fragile(highs[node, 0], cut.threshold, lows[node, 1])
     for window in windows:
         cut = cuts[window.node]
         if window.score > (cut.score if cut.gain >= 0.0 else -1.0):
             cut.score, cut.gain, cut.middle = window.score, window.gain, window.middle
             cut.threshold, cut.left_size = window.threshold, window.left_size
-            cut.split_window = window.side
+            cut.split_window, cut.is_fragile = window.side, window.is_fragile
 
 
 def partition(

@@ -28,7 +28,7 @@ from gputree.table import Table
 from gputree.tree import Tree
 
 _SLACK = 0.1  # errors that the smaller tree may add
-_QUICK_ROWS = 20_000
+_QUICK_VISITS = 1 << 20
 
 
 class Rows(NamedTuple):
@@ -68,7 +68,7 @@ def prune_by_errors(
         descent = descent_of(sketch, tree.max_depth, entries, n_keys, pools, room)
         weights = np.zeros((len(descent.nodes), tree.max_n_classes), np.int64)
         books = _Books(confidence, case, int(raises), weights, weights[0].copy(), workers.stop)
-        is_long = len(entries) > _QUICK_ROWS
+        is_long = len(entries) * tree.node_count > _QUICK_VISITS
         workers.call(partial(_prune, descent, table, books), is_long)
         counts, room = descent.counts[0], 4 * room
         if not counts["is_full"]:
@@ -102,7 +102,7 @@ def _errors_below(
     """A subtree's errors on a run or, if that `joins` the rows it has, the errors that it adds."""
     counts, errors = descent.counts[0], 0.0
     floor = counts.depth
-    while not counts.is_full:
+    while not (counts.is_full or is_stopped(books.stop)):
         if node != NONE and descent.nodes[node].feature >= 0:
             enter(descent, table, node, start, stop, False)
         else:
@@ -180,7 +180,7 @@ def _prune(descent: Descent, table: Table, books: _Books) -> None:
             else:
                 descent.nodes[node].errors = _leaf_errors(books, books.found)
         while not counts.is_full:
-            if counts.depth == 0:
+            if counts.depth == 0 or is_stopped(books.stop):
                 return
             if advance(descent, table):
                 node, start, stop = visited(descent)

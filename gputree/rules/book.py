@@ -25,11 +25,11 @@ class RuleBook:
         rules: np.ndarray,
         conditions: Conditions,
         borders: np.ndarray,
-        factors: np.ndarray,
+        n_classes: int,
         is_ordered: bool,
     ) -> None:
         self.rules, self.conditions, self.borders = rules, conditions, borders
-        self.factors, self.is_ordered = factors, is_ordered  # see `making.Style`
+        self.n_classes, self.is_ordered = n_classes, is_ordered
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "conditions": tuple(self.conditions), "format": FORMAT}
@@ -49,7 +49,7 @@ class RuleBook:
             return fire(self.conditions, self.borders, as_table(X), rows, X.shape[1], workers)
 
     def shares(self, X: Any, n_jobs: int | None) -> np.ndarray:
-        shares = np.empty((X.shape[0], len(self.factors)))
+        shares = np.empty((X.shape[0], self.n_classes))
         for span in spans_of(len(shares), _BATCH_ROWS):
             shares[span] = self._count_votes(self.fired(X, n_jobs, span))
         return shares
@@ -60,10 +60,9 @@ class RuleBook:
             rows, rules = np.flatnonzero(~is_silent), rules[fired.indptr[:-1][~is_silent]]
         rows = np.append(rows, np.flatnonzero(is_silent))
         voters = self.rules[np.append(rules, np.full(np.count_nonzero(is_silent), -1))]
-        shape = len(is_silent), len(self.factors)
+        shape = len(is_silent), self.n_classes
         votes = sparse.coo_array((voters["vote"], (rows, voters["label"])), shape).toarray()
         # The voters' doubts go to all classes alike. That keeps the winner, and gives a lone
         # voter's class about its confidence.
         votes += np.bincount(rows, 1 - voters["vote"], len(votes))[:, None] / (shape[1] - 1)
-        votes /= self.factors
         return votes / votes.sum(axis=1, keepdims=True)

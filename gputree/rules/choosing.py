@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.engine.arithmetic import LN2, at, log
+from gputree.engine.classic.trials import pair_disorder
 from gputree.engine.lists import is_stopped
 from gputree.engine.records import NONE, Array
 from gputree.jit import compiled, inlined
@@ -65,22 +66,15 @@ def _best_of_two_starts(candidates: Candidates, ballot: _Ballot, rules: np.ndarr
 
 
 @inlined
-def _bits_to_point_out(some: float, among: float) -> float:
-    if not _LEAST_SAVING < some < among - _LEAST_SAVING:
-        return 0.0
-    return (some * log(among / some) + (among - some) * log(among / (among - some))) / LN2
-
-
-@inlined
 def _exception_bits(ballot: _Ballot, state: tuple) -> float:
     """Past half, more errors would take fewer bits, so there each takes one."""
     covered, wrong, missed = state
     if ballot.label == NONE:
         errors, n_others = wrong + missed, max(1.0, ballot.votes.shape[1] - 1.0)
         most = ballot.cases * n_others / (n_others + 1.0)
-        bits = _bits_to_point_out(min(errors, most), ballot.cases) + max(0.0, errors - most)
+        bits = pair_disorder(min(errors, most), ballot.cases) / LN2 + max(0.0, errors - most)
         return bits + min(errors, most) * log(n_others) / LN2
-    return _bits_to_point_out(wrong, covered) + _bits_to_point_out(missed, ballot.cases - covered)
+    return (pair_disorder(wrong, covered) + pair_disorder(missed, ballot.cases - covered)) / LN2
 
 
 @inlined

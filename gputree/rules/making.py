@@ -17,7 +17,7 @@ from gputree.rules.book import RULE, RuleBook
 from gputree.rules.choosing import Candidates, choose_for_class, choose_voters
 from gputree.rules.firing import fire
 from gputree.rules.masks import AMONG, Conditions, conditions_of
-from gputree.rules.ordering import order_by_class
+from gputree.rules.ordering import default_class, order_by_class
 from gputree.rules.simplifying import Path, simplify
 from gputree.table import Table
 from gputree.tree import Tree
@@ -77,10 +77,10 @@ def make_rules(tree: Tree, table: Table, rows: Rows, style: Style, workers: Work
         chosen = by_class[marks[by_class]]
     is_left = np.diff(covers[:, chosen].tocsr().indptr) == 0
     if default == NONE:
-        default = _default_class(rows, is_left, n_classes)
+        default = default_class(candidates, is_left, n_classes)
     last = _described(type(covers)(is_left[:, None]), np.array([default]), rows, style.factors)
     kept = _laid_out(by_node, [paths[rule][1] for rule in chosen.tolist()])
-    return RuleBook(np.append(rules[chosen], last), *kept, style.factors, style.is_ordered)
+    return RuleBook(np.append(rules[chosen], last), *kept, n_classes, style.is_ordered)
 
 
 def _thinned(covers: dict[Path, float], budget: float) -> list[Path]:
@@ -97,12 +97,6 @@ def _thinned(covers: dict[Path, float], budget: float) -> list[Path]:
 def _laid_out(by_node: Conditions, paths: list[tuple[int, ...]]) -> tuple[Conditions, np.ndarray]:
     nodes = np.array([node for path in paths for node in path], np.int64)
     return by_node.only(nodes), np.cumsum([0, *map(len, paths)])
-
-
-def _default_class(rows: Rows, is_left: np.ndarray, n_classes: int) -> int:
-    """The one with the most rows that no rule covers. On a tie, the largest."""
-    left, whole = (np.bincount(rows.labels, rows.weights * own, n_classes) for own in (is_left, 1))
-    return int(np.lexsort((-whole, -left))[0])
 
 
 def _described(covers: Any, classes: np.ndarray, rows: Rows, factors: np.ndarray) -> np.ndarray:

@@ -9,6 +9,13 @@ from gputree.jit import compiled
 from gputree.rules.choosing import Candidates
 
 
+def default_class(candidates: Candidates, is_left: np.ndarray, n_classes: int) -> int:
+    """The one with the most rows that no rule covers. On a tie, the largest."""
+    labels, weights = candidates.labels, candidates.weights
+    left, whole = (np.bincount(labels, weights * own, n_classes) for own in (is_left, 1))
+    return int(np.lexsort((-whole, -left))[0])
+
+
 def order_by_class(
     candidates: Candidates, rules: np.ndarray, n_classes: int
 ) -> tuple[np.ndarray, int]:
@@ -24,8 +31,7 @@ def order_by_class(
         label = min(covered, key=lambda c: left[covered[c][labels[covered[c]] != c]].sum())
         left[covered.pop(label)] = 0
         ordered += rules[classes[rules] == label].tolist()
-    remaining, whole = (np.bincount(labels, own, n_classes) for own in (left, weights))
-    default, rules = int(np.lexsort((-whole, -remaining))[0]), np.array(ordered, np.int64)
+    default, rules = default_class(candidates, left > 0, n_classes), np.array(ordered, np.int64)
     while True:
         firsts, benefits = np.full((2, len(labels)), len(rules)), np.zeros(len(rules) + 1)
         _weigh_rules(candidates, rules, np.append(classes[rules], default), firsts, benefits)

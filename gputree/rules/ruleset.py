@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.conditions import in_words, label_text
+from gputree.conditions import Wording, listed_condition, value_text
 from gputree.devices import to_host
+from gputree.extras import optional
 from gputree.rules.book import RuleBook
 from gputree.tables.codings import Schema
 
@@ -25,7 +26,7 @@ class Rule(NamedTuple):
     def __str__(self) -> str:
         tests = "\n   and ".join(self.conditions)
         return (
-            f"    if {tests}\n  then {label_text(self.label)}  (cover {self.cover:.6g}, errors "
+            f"    if {tests}\n  then {value_text(self.label)}  (cover {self.cover:.6g}, errors "
             f"{self.errors:.6g}, confidence {self.confidence:.3f}, lift {self.lift:.2f})"
         )
 
@@ -45,7 +46,7 @@ class RuleSet(Sequence[Rule]):
         encode: Callable[[Any], Any],
         n_jobs: int | None,
     ) -> None:
-        self._book, self._classes, self._schema, self._names = book, classes, schema, names
+        self._book, self._classes, self._wording = book, classes, Wording(names, schema)
         self._encode, self._n_jobs = encode, n_jobs
         self.is_ordered, self.default = book.is_ordered, classes[book.rules["label"][-1]]
 
@@ -57,7 +58,7 @@ class RuleSet(Sequence[Rule]):
         if isinstance(numbers, range):
             return [self[number] for number in numbers]
         conditions = tuple(
-            in_words(book.conditions, place, self._schema, self._names)
+            self._wording(listed_condition(book.conditions, place))
             for place in range(*book.borders[numbers : numbers + 2])
         )
         label, *figures, _ = book.rules[numbers].tolist()
@@ -67,7 +68,7 @@ class RuleSet(Sequence[Rule]):
         how = "the first that fires decides" if self.is_ordered else "those that fire vote"
         heading = f"{len(self)} rule{'s' * (len(self) != 1)}; {how}"
         rules = [f"Rule {number}\n{rule}" for number, rule in enumerate(self)]
-        return "\n\n".join([heading, *rules, f"If none fires: {label_text(self.default)}"])
+        return "\n\n".join([heading, *rules, f"If none fires: {value_text(self.default)}"])
 
     __repr__ = __str__
 
@@ -82,9 +83,7 @@ class RuleSet(Sequence[Rule]):
 
     def to_frame(self) -> Any:
         """A pandas DataFrame, indexed by the rules' numbers."""
-        import pandas
-
-        return pandas.DataFrame(self.to_dict()).rename_axis("rule")
+        return optional("pandas", "files").DataFrame(self.to_dict()).rename_axis("rule")
 
     def fired(self, X: Any) -> list[list[int]]:
         """For each row, the numbers of the rules whose conditions it meets, in order."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from gputree.cpu.workers import Workers, spans_of
 from gputree.engine.arithmetic import LN2, at, choose
-from gputree.engine.classic.trials import TOLERANCE, surprise
+from gputree.engine.classic.trials import TOLERANCE, pair_disorder
 from gputree.engine.records import NONE, Array
 from gputree.jit import compiled, inlined
 from gputree.nodes import LEAF
@@ -149,18 +149,13 @@ def _error_rate(problem: _Problem, cases: float, errors: float) -> float:
 
 
 @inlined
-def _disorder(cases: float, errors: float) -> float:
-    return surprise(errors, cases) + surprise(cases - errors, cases)
-
-
-@inlined
 def _worth(problem: _Problem, node: int, inside: Array, outside: Array) -> float:
     """A condition's, from the cases and errors that the rule takes and that it alone keeps out."""
     cases, errors = inside[0] + outside[0], inside[1] + outside[1]
     if not len(problem.prices):
         return _error_rate(problem, cases, errors) - _error_rate(problem, inside[0], inside[1])
-    apart = _disorder(inside[0], inside[1]) + _disorder(outside[0], outside[1])
-    gain = (_disorder(cases, errors) - apart) / LN2
+    apart = pair_disorder(inside[1], inside[0]) + pair_disorder(outside[1], outside[0])
+    gain = (pair_disorder(errors, cases) - apart) / LN2
     helps = outside[1] * inside[0] > inside[1] * outside[0]
     return (gain if helps else -gain) - problem.prices[node]
 

@@ -3,15 +3,13 @@
 import math
 
 from gputree.cpu.boost.team import Room, Team, meet
-from gputree.engine.arithmetic import at, product, wide
+from gputree.engine.arithmetic import at, wide
 from gputree.engine.boost import records
 from gputree.engine.boost.losses import (
     SLOPE_STEPS,
-    bounded,
-    magnitude_bits,
     slopes_of,
+    sum_terms,
     units_for,
-    weighted_loss,
     write_norms,
 )
 from gputree.engine.boost.records import Rules, Sample
@@ -64,27 +62,15 @@ def fill_slopes(rules: Rules, sample: Sample, label: int, team: Team, room: Room
             return False
 
 
-@inlined
-def _sum(
-    loss: int, rules: Rules, sample: Sample, span: tuple, factor: float, limit: float
-) -> tuple:
-    largest = everywhere = held_out = 0
-    for row in range(at(span[0]), at(span[1])):
-        own = weighted_loss(loss, rules, sample, row)
-        term = int(bounded(product(own, factor), limit))
-        largest, everywhere = max(largest, magnitude_bits(own)), everywhere + term
-        held_out += term if sample.weights[row] < 0.0 else 0
-    return largest, everywhere - held_out, held_out
-
-
 @compiled
 def sum_losses(rules: Rules, sample: Sample, span: tuple, factor: float, limit: float) -> tuple:
     """See `Booster.sum_losses`."""
+    rows = at(span[0]), at(span[1])
     if rules.loss == records.SQUARED:
-        return _sum(wide(records.SQUARED), rules, sample, span, factor, limit)
+        return sum_terms(wide(records.SQUARED), rules, sample, rows, factor, limit)
     if rules.loss == records.LOGISTIC:
-        return _sum(wide(records.LOGISTIC), rules, sample, span, factor, limit)
-    return _sum(rules.loss, rules, sample, span, factor, limit)
+        return sum_terms(wide(records.LOGISTIC), rules, sample, rows, factor, limit)
+    return sum_terms(rules.loss, rules, sample, rows, factor, limit)
 
 
 @compiled

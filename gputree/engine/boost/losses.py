@@ -145,6 +145,20 @@ def is_drawn(rules: Rules, sample: Sample, seed: int, row: int) -> bool:
 
 
 @inlined
+def sum_terms(
+    loss: int, rules: Rules, sample: Sample, rows: tuple, factor: float, limit: float
+) -> tuple:
+    """Over `range(*rows)`: the largest loss's bits, and the training and held-out rows' sums."""
+    largest = everywhere = held_out = 0
+    for row in range(*rows):
+        own = weighted_loss(loss, rules, sample, row)
+        term = int(bounded(product(own, factor), limit))
+        largest, everywhere = max(largest, magnitude_bits(own)), everywhere + term
+        held_out += term if sample.weights[row] < 0.0 else 0
+    return largest, everywhere - held_out, held_out
+
+
+@inlined
 def write_norms(sample: Sample, start: int, stop: int, sums: np.ndarray) -> None:
     """Label by label, so that a CPU takes several rows at once. `sums` has room for the rows."""
     norms = sample.norms[start:stop]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gputree.engine.records import Array, record
 
 SQUARED, PINBALL, POISSON, GAMMA, LOGISTIC, SOFTMAX = range(6)
+LOG_LINKED = POISSON, GAMMA
 SIZE, GRADIENT, HESSIAN = range(3)  # a histogram's channels
 N_CODES = 256
 MISSING = N_CODES - 1

@@ -26,6 +26,7 @@ from gputree.jit import inlined
 # Among many classes, a group may merge with so many of those that follow it in the order of
 # majority classes. Among two, the next in the order of their shares is always the best.
 REACH = 16
+WINDOW = 256  # among more groups, each merger is the cheapest of so many, in turn around the chain
 _NO_LOSS = 1e-12  # per unit of weight
 
 
@@ -72,11 +73,16 @@ def _loss(sums: Array, groups: Array, one: int, other: int) -> float:
 
 
 @inlined
+def _is_free(sums: Array, groups: Array, row: int) -> bool:
+    return groups[row].loss <= product(_NO_LOSS, float(sums[row, 0]))
+
+
+@inlined
 def _find_partner(sums: Array, groups: Array, row: int, reach: int) -> None:
     group, other = groups[row], wide(groups[row].after)
     group.partner, group.loss = NONE, math.inf
     for _ in range(reach):
-        if other == NONE or group.loss <= product(_NO_LOSS, float(sums[row, 0])):
+        if other == NONE or _is_free(sums, groups, row):
             break
         loss = _loss(sums, groups, row, other)
         if loss < group.loss:
@@ -126,13 +132,16 @@ def _merge(sums: Array, groups: Array, kept: int, reach: int) -> None:
 
 
 @inlined
-def _cheapest(sums: Array, groups: Array, first: int) -> int:
-    """The first group that loses nothing by its partner, or else the one that loses least."""
-    row = best = first
-    while row != NONE and groups[best].loss > product(_NO_LOSS, float(sums[best, 0])):
+def _cheapest(sums: Array, groups: Array, first: int, start: int, count: int) -> tuple[int, int]:
+    """Of `count` groups from `start` on, the first that loses nothing by its partner, or else the
+    one that loses least. Also returns where to go on."""
+    row = best = start
+    for _ in range(count):
+        if _is_free(sums, groups, row):
+            return row, row
         best = row if groups[row].loss < groups[best].loss else best
-        row = wide(groups[row].after)
-    return best
+        row = first if groups[row].after == NONE else wide(groups[row].after)
+    return best, best if row == groups[best].partner else row
 
 
 @inlined
@@ -158,13 +167,8 @@ def _try_groups(
     count, reach = len(tally), 1 if sums.shape[1] == 2 else REACH
     first = start = _chain(tally, sums, groups, reach)
     for merger in range(count - 2):
-        # Equal categories are neighbours, and are merged in one pass along the chain.
-        kept = _cheapest(sums, groups, start)
-        if groups[kept].loss > product(_NO_LOSS, float(sums[kept, 0])) and start != first:
-            kept = _cheapest(sums, groups, first)
+        kept, start = _cheapest(sums, groups, first, start, min(WINDOW, count - merger))
         gone, loss = groups[kept].partner, groups[kept].loss
-        is_free = loss <= product(_NO_LOSS, float(sums[kept, 0]))
-        start = kept if is_free else first
         groups[merger].kept, groups[merger].gone = kept, gone
         stage = _after_merger(scale, least, stage, sums[kept, 0], sums[gone, 0])
         stage = _Stage(stage.information - loss, stage.spread, stage.n_heavy)

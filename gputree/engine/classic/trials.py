@@ -64,6 +64,12 @@ def surprise(part: float, whole: float) -> float:
 
 
 @inlined
+def pair_disorder(part: float, whole: float) -> float:
+    """The entropy of a part and the rest, times the whole."""
+    return surprise(part, whole) + surprise(whole - part, whole)
+
+
+@inlined
 def disorder(sums: Array) -> float:
     """The entropy of a row of sums, times its weight."""
     total = 0.0

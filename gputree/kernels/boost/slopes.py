@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from gputree.engine.arithmetic import from_bits, product
+from gputree.engine.arithmetic import from_bits
 from gputree.engine.boost.losses import (
-    bounded,
-    magnitude_bits,
     slopes_of,
-    weighted_loss,
+    sum_terms,
     write_norms,
 )
 from gputree.engine.boost.records import Rules, Sample
@@ -73,16 +71,12 @@ def _fill(
 def _sum(
     rules: Rules, sample: Sample, factor: float, limit: float, largest: Array, sums: Array
 ) -> None:
-    start, stop, step = _own_rows(sample)
-    bits = everywhere = held_out = 0
-    for row in range(start, stop, step):
-        own = weighted_loss(rules.loss, rules, sample, row)
-        term = int(bounded(product(own, factor), limit))
-        bits, everywhere = max(bits, magnitude_bits(own)), everywhere + term
-        held_out += term if sample.weights[row] < 0.0 else 0
+    bits, training, held_out = sum_terms(
+        rules.loss, rules, sample, _own_rows(sample), factor, limit
+    )
     _raise_to(largest, 0, bits)
     for index in range(2):
-        total = block_scan(held_out if index else everywhere - held_out)[1]
+        total = block_scan(held_out if index else training)[1]
         if cuda.threadIdx.x == 0:
             cuda.atomic.add(sums, index, total)
 

@@ -1,0 +1,78 @@
+"""`gputree fit`."""
+
+import argparse
+import importlib
+import json
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import gputree
+from gputree.cli import note
+from gputree.cli.arguments import ALGORITHMS, PARAMETERS, flag_of
+from gputree.cli.examples import read_examples
+from gputree.progress import is_terminal
+from gputree.writing import refuse_overwriting
+
+_SIZES = "max_depth", "max_leaf_nodes", "ccp_alpha"
+
+
+def _model_for(options: argparse.Namespace, is_classification: bool) -> Any:
+    name = ALGORITHMS[options.algorithm] + ("Classifier" if is_classification else "Regressor")
+    if not hasattr(gputree, name):
+        raise ValueError(
+            f"{options.algorithm} predicts classes, and {options.target!r} looks like an amount. "
+            "Pass --task classification, or another --algorithm."
+        )
+    model = getattr(gputree, name)(device=options.device)
+    given, own = (
+        {key: vars(options)[key] for key in PARAMETERS if key in options},
+        model.get_params(),
+    )
+    for key in given.keys() - own.keys():
+        raise ValueError(f"{flag_of(key)} does not apply to {name}.")
+    if "random_state" in own:
+        model.set_params(random_state=0)
+    if options.algorithm == "cart" and not given.keys() & _SIZES:
+        model.set_params(ccp_alpha="1se", ccp_cost="error")
+    return model.set_params(**given)
+
+
+def _say(stage: str) -> None:
+    if is_terminal():
+        note(stage)
+
+
+def run(options: argparse.Namespace) -> None:
+    refuse_overwriting(options.out, options.file, options.report)
+    refuse_overwriting(options.report, options.file)
+    for path in filter(None, (options.out, options.report)):
+        if not path.parent.is_dir() or path.is_dir():
+            raise FileNotFoundError(f"{path} must name a file in a folder that exists.")
+    _say(f"reading {options.file}")
+    with ThreadPoolExecutor(1) as pool:  # Arrow reads without the GIL, while the library loads
+        reading = pool.submit(read_examples, options)
+        reporting = importlib.import_module("gputree.cli.report")
+        title, X, y, is_classification, columns = reading.result()
+    model = _model_for(options, is_classification)
+    _say("fitting on four fifths of the rows")
+    report = reporting.evaluate(model, X, y)
+    _say("fitting on all rows")
+    model.fit(X, y).target_name_ = options.target
+    report |= reporting.describe(model, list(columns))
+    report |= {
+        "columns": columns,
+        "importances": dict(zip(columns, report["importances"], strict=True)),
+    }
+    if options.out:
+        gputree.save(model, options.out)
+    if options.report:
+        notes = "\n".join(
+            [*reporting.lines_of(title, report), f"\nFitted on all rows: {report['size']}"]
+        )
+        gputree.export_html(
+            model, options.report, title=f"{options.target} in {title}", notes=notes, tree=0
+        )
+    if options.json:
+        print(json.dumps(report, indent=2))
+    else:
+        reporting.print_report(title, report, "all rows")

@@ -1,0 +1,128 @@
+"""`gputree predict`."""
+
+import argparse
+import csv
+import gzip
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from gputree.cli import note
+from gputree.cli.cells import Cells, compute, is_text, trimmed
+from gputree.cli.sources import Text, arrow, open_source
+from gputree.conditions import coding_of
+from gputree.estimators.features import feature_names
+from gputree.export.view import tree_of, used_features
+from gputree.extras import optional
+from gputree.storage.files import load
+from gputree.tables.codings import Coding
+from gputree.writing import refuse_overwriting, replacing
+
+
+def _as_in_training(cells: Cells, column: Any, coding: Coding) -> Any:
+    kind = coding.dtype.kind
+    if kind == "O":
+        return cells.known(column)
+    if not is_text(column):
+        return column
+    if kind == "M":
+        return cells.dates(column, coding.is_zoned)
+    return cells.flags(column) if kind == "b" else cells.numbers(column)
+
+
+def _is_blank(batch: Any) -> np.ndarray:
+    is_blank = np.ones(len(batch), bool)
+    for column in batch.columns:
+        if is_blank.any():
+            is_blank &= compute.equal(trimmed(column), "").to_numpy()
+    return is_blank
+
+
+def _outputs(model: Any, X: Any, with_shares: bool) -> dict[str, np.ndarray]:
+    predicted, name = model.predict(X), getattr(model, "target_name_", "prediction")
+    if predicted.ndim > 1:
+        return {f"{name}_{output}": own for output, own in enumerate(predicted.T)}
+    shares = zip(model.classes_, model.predict_proba(X).T, strict=True) if with_shares else ()
+    return {name: predicted, **{f"P({label})": own for label, own in shares}}
+
+
+def _predictions(model: Any, options: argparse.Namespace) -> Iterator[list[tuple[str, Any]]]:
+    """Batches of named columns. The file needs only the columns that the model reads."""
+    names, schema = feature_names(model), tree_of(model, 0).schema
+    used = np.flatnonzero(used_features(model)).tolist()
+    source, first = open_source([names[own] for own in used] + options.keep, options), 0
+    n_blank = 0
+    for batch in source.batches():
+        columns = dict.fromkeys(names, arrow.nulls(len(batch), arrow.float64()))
+        for feature in used:
+            cells = Cells(names[feature], options, source.place, first)
+            columns[names[feature]] = _as_in_training(
+                cells, batch[names[feature]], coding_of(schema, feature)
+            )
+        X, first = arrow.table(columns), first + len(batch)
+        if isinstance(source, Text) and (is_blank := _is_blank(batch)).any():
+            X, batch, n_blank = (
+                X.filter(~is_blank),
+                batch.filter(~is_blank),
+                n_blank + is_blank.sum(),
+            )
+        if len(batch):
+            kept = [(name, batch[name]) for name in options.keep]
+            yield kept + list(_outputs(model, X, options.probabilities).items())
+    if n_blank:
+        note(f"left out {n_blank:,} empty rows.")
+    if first == n_blank:
+        raise ValueError(f"{options.file} has no rows.")
+
+
+def _write_text(batches: Iterator[list[tuple[str, Any]]], file: Any, delimiter: str) -> None:
+    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    for number, batch in enumerate(batches):
+        if not number:
+            writer.writerow(name for name, _ in batch)
+        columns = (
+            own.tolist() if isinstance(own, np.ndarray) else own.to_pylist() for _, own in batch
+        )
+        writer.writerows(zip(*columns, strict=True))
+    file.flush()
+
+
+def _write_parquet(batches: Iterator[list[tuple[str, Any]]], file: Any) -> None:
+    with ExitStack() as closing:
+        writer = None
+        for batch in batches:
+            table = arrow.table([own for _, own in batch], [name for name, _ in batch])
+            parquet = optional("pyarrow.parquet", "files")
+            writer = writer or closing.enter_context(parquet.ParquetWriter(file, table.schema))
+            writer.write_table(table)
+
+
+def run(options: argparse.Namespace) -> None:
+    refuse_overwriting(options.out, options.file, options.model)
+    model = load(options.model)
+    if not hasattr(model, "feature_names_in_"):
+        raise ValueError(
+            f"{options.model} was fitted without column names, so it cannot match a file's."
+        )
+    if options.probabilities and not (
+        is_classifier(model) and getattr(model, "n_outputs_", 1) == 1
+    ):
+        raise ValueError("--probabilities needs a model that predicts one class for each row.")
+    batches = _predictions(model, options)
+    if not options.out:
+        return _write_text(batches, sys.stdout, ",")
+    suffixes = options.out.name.lower().split(".")[1:]
+    with replacing(options.out) as file:
+        if suffixes[-1:] in (["parquet"], ["pq"]):
+            return _write_parquet(batches, file)
+        stream = gzip.GzipFile("", "wb", 6, file) if suffixes[-1:] == ["gz"] else file
+        text = io.TextIOWrapper(stream, "utf-8", newline="")
+        _write_text(batches, text, "\t" if "tsv" in suffixes else ",")
+        if text.detach() is not file:
+            stream.close()
+    return None

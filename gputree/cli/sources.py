@@ -1,0 +1,186 @@
+"""A CSV or Parquet file as Arrow tables, whole or in batches."""
+
+import argparse
+import codecs
+import csv
+import difflib
+import io
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gputree.extras import optional
+
+arrow: Any = optional("pyarrow", "files")
+arrow_csv: Any = optional("pyarrow.csv", "files")
+
+BLOCK_BYTES = 4 << 20
+_BATCH_ROWS = 1 << 16
+_HEADER_SEARCH_LINES = 100
+_DELIMITERS = ",;\t|"
+
+
+def no_such_column(path: Path, name: str, names: list[str]) -> ValueError:
+    by_case = {own.lower(): own for own in names}
+    if near := difflib.get_close_matches(name.lower(), by_case, 1):
+        return ValueError(f"{path} has no column {name!r}. Did you mean {by_case[near[0]]!r}?")
+    listed = ", ".join(map(repr, names[:50])) or "none"
+    return ValueError(f"{path} has no column {name!r}. It has: {listed}.")
+
+
+class Parquet:
+    def __init__(self, path: Path) -> None:
+        self.path, self._file = path, optional("pyarrow.parquet", "files").ParquetFile(path)
+        self.names = [
+            name for name in self._file.schema_arrow.names if not name.startswith("__index_level_")
+        ]
+
+    def whole(self, _as_text: list[str]) -> Any:
+        return self._file.read(self.names)
+
+    def batches(self) -> Iterator[Any]:
+        return (
+            arrow.table(batch) for batch in self._file.iter_batches(_BATCH_ROWS, columns=self.names)
+        )
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1:,}"
+
+
+class Text:
+    """Its header is the first line that names the most of the `sought` columns."""
+
+    def __init__(self, path: Path, sought: list[str], options: argparse.Namespace) -> None:
+        self.path, self._decimal, self._encoding = (
+            path,
+            options.decimal,
+            codecs.lookup(options.encoding).name,
+        )
+        self._infers = not options.thousands  # or 1.234 could pass for a fraction
+        with self._lines() as lines:
+            head = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
+        if any("\0" in line for line in head[:1]):
+            raise ValueError(
+                f"{path} is not text in {self._encoding}. Name its own with --encoding."
+            )
+        rows = [
+            (
+                index,
+                delimiter,
+                [
+                    name.strip()
+                    for name in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                ],
+            )
+            for index, line in enumerate(head)
+            for delimiter in _DELIMITERS
+        ]
+        wanted = set(sought)
+
+        def merit(row: tuple[int, str, list[str]]) -> tuple:
+            n_found = len(wanted.intersection(row[2]))
+            return n_found, len(row[2]) > 1, 0 if n_found else len(row[2])
+
+        self._header, self._delimiter, self.names = max(rows, key=merit, default=(0, ",", []))
+
+    @contextmanager
+    def _lines(self) -> Iterator[Any]:
+        encoding = "utf-8-sig" if self._encoding == "utf-8" else self._encoding
+        with (
+            self._explaining(),
+            io.TextIOWrapper(arrow.input_stream(self.path), encoding, newline="") as lines,
+        ):
+            yield lines
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (UnicodeError, arrow.ArrowInvalid, csv.Error) as error:
+            if isinstance(error, UnicodeError) or "UTF8" in str(error):
+                raise ValueError(
+                    f"{self.path} is not in {self._encoding}. Name its own with --encoding."
+                ) from None
+            if "columns, got" in str(error):
+                self.place(-1)
+            raise ValueError(f"{self.path} cannot be read: {error}") from None
+
+    def _options(self, as_text: list[str]) -> tuple:
+        # Columns go by number until they are read, since some may have no name.
+        numbers = list(map(str, range(len(self.names))))
+        types = {
+            number: "string"
+            for number, name in zip(numbers, self.names, strict=True)
+            if name in as_text
+        }
+        return (
+            arrow_csv.ReadOptions(
+                skip_rows=self._header + 1,
+                column_names=numbers,
+                encoding=self._encoding.removesuffix("-sig"),
+                block_size=BLOCK_BYTES,
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self._delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: (
+                    "error" if row.text.strip(self._delimiter + " \t") else "skip"
+                ),
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=types, decimal_point=self._decimal, true_values=[], false_values=[]
+            ),
+        )
+
+    def whole(self, as_text: list[str]) -> Any:
+        with self._explaining():
+            options = self._options(as_text if self._infers else self.names)
+            table = arrow_csv.read_csv(self.path, *options).rename_columns(self.names)
+            if arrow.binary() in table.schema.types:
+                raise UnicodeError
+            return table
+
+    def batches(self) -> Iterator[Any]:
+        """All as text, since a later batch could belie the types of the first."""
+        with self._explaining():
+            for batch in arrow_csv.open_csv(self.path, *self._options(self.names)):
+                yield arrow.table(batch).rename_columns(self.names)
+
+    def place(self, row: int) -> str:
+        """The line of a row that Arrow read. An earlier line that is ragged is an error."""
+        with self._lines() as lines:
+            reader = csv.reader(
+                itertools.islice(lines, self._header + 1, None), delimiter=self._delimiter
+            )
+            for cells in reader:
+                line = f"line {self._header + 1 + reader.line_num:,}"
+                if len(cells) == len(self.names):
+                    if row == 0:
+                        return line
+                    row -= 1
+                elif "".join(cells).strip():
+                    raise ValueError(
+                        f"In {self.path}, {line} has {len(cells)} cells, "
+                        f"and the header {len(self.names)}."
+                    )
+        return "a line"
+
+
+def open_source(sought: list[str], options: argparse.Namespace) -> Parquet | Text:
+    """The file that the options name, which must have the `sought` columns."""
+    path = options.file
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no file {path}.")
+    is_parquet = path.suffix.lower() in (".parquet", ".pq")
+    source = Parquet(path) if is_parquet else Text(path, sought, options)
+    seen = set()
+    for name in filter(None, source.names):
+        if name in seen:
+            raise ValueError(f"{path} has several columns named {name!r}.")
+        seen.add(name)
+    for name in sought:
+        if name not in seen:
+            raise no_such_column(path, name, source.names)
+    return source

@@ -1,0 +1,1 @@
+"""Models as people see them, and as other programs take them."""
