@@ -100,9 +100,10 @@ class Wording(NamedTuple):
             known = self._range(name, coding, condition.low, condition.high)
         else:
             known = self._among(name, coding, condition.categories, condition.is_negated)
+        missing = "missing" if condition.categories is None else "missing or new"
         if not known:
-            return f"{name} is missing"
-        return known + " or missing" * (shows_missing and condition.takes_missing)
+            return f"{name} is {missing}"
+        return f"{known} or {missing}" if shows_missing and condition.takes_missing else known
 
     def _range(self, name: str, coding: Coding, low: float | None, high: float) -> str:
         def shown(threshold: float) -> str:

@@ -152,6 +152,7 @@ VARIANTS = {
     "index": (FRAME.to_csv(), []),
     "marks": (CLEAN.replace(",,", ",?,", 9).replace(",,", ",NA,"), []),
     "word": (CLEAN.replace(",,", ",n.k.,"), ["--missing", "n.k."]),
+    "unit": (re.sub(r"\n(\d)", r"\n$ \1", CLEAN), ["--unit", "$"]),
     "day first": (DAY_FIRST, ["--date-format", "%d/%m/%Y"]),
 }
 
@@ -160,7 +161,8 @@ VARIANTS = {
 def test_files_as_people_save_them_read_as_the_clean_one(fit, run, variant):
     content, options = VARIANTS[variant]
     assert fit(CLEAN) == fit(content, *options)
-    assert run("predict", "model", "table.csv", *options).split() == ["label", *FRAME.label]
+    again = options * ("--encoding" in options)  # the model remembers the others
+    assert run("predict", "model", "table.csv", *again).split() == ["label", *FRAME.label]
 
 
 def test_gzip_and_parquet_read_and_write_as_csv(fit, run, tmp_path):
@@ -174,6 +176,36 @@ def test_gzip_and_parquet_read_and_write_as_csv(fit, run, tmp_path):
         pd.read_parquet(tmp_path / "out.parquet")["P(yes)"].tolist()
         == (FRAME.label == "yes").tolist()
     )
+
+
+@pytest.mark.parametrize(
+    ("trained", "asked", "options"),
+    [
+        ("TRUE FALSE", "True false", []),
+        ("1.0 2.0", "1 02", ["--categorical", "x"]),
+        ("9:05 17:30", "09:05:00 17:30", []),
+        ("09:05 17:30", "9:05 17:30:00", []),
+        ("5 -999", "5 -999.0", ["--missing", "-999"]),
+        ("01/2020 02/2020", "1/2020 2/2020", ["--date-format", "%m/%Y"]),
+        ("2020-01-01T00:00:00.0000001Z 2020-01-01T00:00:00.0000002Z",) * 2 + ([],),
+        ("5 ?", "5 ", []),
+    ],
+)
+def test_predict_reads_other_spellings_of_the_same_values(
+    fit, run, tmp_path, trained, asked, options
+):
+    fit("x,label\n" + "{},a\n{},b\n".format(*trained.split()) * 10, *options)
+    (tmp_path / "new.csv").write_text("x\n{}\n{}\n".format(*asked.split(" ")))
+    assert run("predict", "model", "new.csv").split() == ["label", "a", "b"]
+
+
+def test_lookalike_and_new_categories_get_a_notice(fit, tmp_path, capsys):
+    fit("x,label\n" + "ann,a\nbo,b\n" * 10)
+    (tmp_path / "new.csv").write_text("x,label\n" + "ann,a\nAnn,b\n" * 10)
+    cli.main(["predict", "model", "new.csv"])
+    cli.main(["fit", "new.csv", "--target", "label"])
+    notices = capsys.readouterr().err
+    assert "10 values of 'x' are new" in notices and "'ann' and 'Ann' count as different" in notices
 
 
 def test_predict_streams_in_order_and_blames_the_right_line(fit, run, tune, tmp_path):
@@ -212,6 +244,13 @@ def test_the_task_follows_the_target_and_labels_keep_their_spelling(fit, run, la
         (with_marks(SEMICOLONS, ",", ""), "line 2 has '0,5'.*--decimal"),
         (with_marks(SEMICOLONS, ".", ","), "line 42 has '1,000.5'.*--thousands"),
         (re.sub(r"\n(\d)", r"\n$\1", CLEAN), r"'size' holds numbers, but line 2 has '\$0.5'"),
+        (re.sub(r"(?m)^(\d+)\.5", r"\1.5 kg", CLEAN), "line 2 has '0.5 kg'.*--unit 'kg'"),
+        (re.sub(r"(?m)^\d\d\d\.5", "-", CLEAN), "'size' holds numbers, but line 6 has '-'"),
+        (
+            CLEAN.replace("yes", "1").replace("TRUE", "0"),
+            "'label' holds numbers, but line 2 has 'None'",
+        ),
+        (CLEAN.replace(",TRUE", ',"TRUE', 1), "a quote in line 23 is not closed"),
         (DAY_FIRST, "'day' holds dates, but line 2 has '01/01/2024'.*--date-format"),
         (CLEAN.replace("2024-01-08", "2024-13-08"), "'day' holds dates, but line 3"),
         (CLEAN.replace("\n50.5,", "\n50,5,"), "line 4 has 5 cells, and the header 4"),

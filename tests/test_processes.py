@@ -1,6 +1,7 @@
 """Forks, threads, interrupts, and what a new process needs."""
 
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -84,7 +85,9 @@ def test_with_no_writable_folder_it_compiles_afresh_and_says_so_on_a_terminal(tm
         "NUMBA_CACHE_DIR": "",
     }
     terminal, its_end = os.openpty()
-    done = run_python(FIT, cwd=tmp_path, env=environment, stderr=its_end)
+    (tmp_path / "model").write_bytes(pickle.dumps(DecisionTreeRegressor().fit([[0], [1]], [3, 4])))
+    script = "import pickle; print(pickle.load(open('model', 'rb')).predict([[1]]))"
+    done = run_python(script, cwd=tmp_path, env=environment, stderr=its_end)
     os.write(its_end, b".")
     assert done.stdout == "[4.]\n"
     assert os.read(terminal, 1000).count(b"gputree: compiling") == 1

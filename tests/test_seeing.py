@@ -42,13 +42,13 @@ def _no_open_figures():
 
 def meets(X, words):
     """Read one of `export_rules`' conditions back."""
-    words, n_missing = re.subn(r"^\((.*) or missing\)$", r"\1", words)
+    words, n_missing = re.subn(r"^\((.*) or missing(?: or new)?\)$", r"\1", words)
     name = next(own for own in X if printable(own) in words.partition("{")[0].split(" = ")[0])
     low, _, rest = words.partition(printable(name) + " ")
     sign, value = re.match(r"(not in|\S+) (.*)", rest).groups()
     column = X[name].replace("new", None)
     if sign == "is":
-        return column.isna() == (value == "missing")
+        return column.isna() == value.startswith("missing")
     if sign in ("<=", ">"):
         holds = column <= float(value) if sign == "<=" else column > float(value)
         holds &= column > float(low[:-2]) if low else True

@@ -86,6 +86,15 @@ def test_sql_keeps_dates_wide_integers_and_infinities_exact(query):
         assert query(gputree.export_sql(model), X) == (steps % 2).tolist()
 
 
+def test_sql_agrees_on_values_finer_than_those_of_training(query):
+    steps = np.arange(12)
+    days = pd.Series(np.datetime64("2024-01-01") + steps)
+    for trained, asked in ((steps, steps + 0.3), (days.dt.date, days + pd.Timedelta(hours=6))):
+        model = gputree.DecisionTreeClassifier().fit(pd.DataFrame({"x": trained}), steps % 2)
+        X = pd.DataFrame({"x": asked})
+        assert_predicts(model, X, query(gputree.export_sql(model, table="t"), X))
+
+
 def test_a_tree_2000_levels_deep_goes_everywhere(query, tmp_path):
     X, y = pd.DataFrame({"x": np.arange(2001.0)}), np.arange(2001) % 2
     model = gputree.DecisionTreeClassifier().fit(X, y)

@@ -1,6 +1,7 @@
 """Saved models open whole, and damaged files get an error."""
 
 import contextlib
+import copy
 import json
 import os
 import re
@@ -18,6 +19,7 @@ import gputree
 from tests import zoo
 
 KEPT = Path(__file__).parent / "saved"
+TAMPERINGS = 60
 
 
 def answers(model, X):
@@ -95,6 +97,16 @@ def test_a_cut_altered_or_newer_file_is_refused(tmp_path):
         opened(content[:8] + b"\x63" + content[9:], tmp_path)
 
 
+def test_what_the_checksum_cannot_catch_is_checked(tmp_path):
+    model = copy.deepcopy(zoo.fitted("forest"))
+    (fit,) = model._forest.fits
+    model._forest.fits = [fit._replace(bootstrap=fit.bootstrap._replace(cumulative=np.ones(2)))]
+    with pytest.raises(ValueError, match="its draws are wrong"):
+        opened(content_of(model, tmp_path), tmp_path)
+    with pytest.raises(ValueError, match="'max_depth' parameter"):
+        gputree.save(model.set_params(max_depth=-1), tmp_path / "model")
+
+
 def tampered(content, random):
     """One number is changed, in the header or in an array, and the checksum is made to match."""
     length = struct.unpack_from("<Q", content, 16)[0]
@@ -123,7 +135,7 @@ def test_no_wrong_number_leads_compiled_code_astray(kind, tmp_path):
     """The tests run with bounds checks, under which a stray index is an IndexError."""
     content, X = content_of(zoo.fitted(kind), tmp_path), zoo.new_rows(kind)
     random, n_opened = np.random.default_rng(0), 0
-    for _ in range(int(os.environ.get("TAMPERINGS", 60))):
+    for _ in range(TAMPERINGS):
         try:
             model = opened(tampered(content, random), tmp_path)
         except ValueError as error:
@@ -133,4 +145,4 @@ def test_no_wrong_number_leads_compiled_code_astray(kind, tmp_path):
         with contextlib.suppress(ValueError):  # such as a column's changed name
             model.predict(X)
             gputree.export_rules(model, tree=0)
-    assert 0 < n_opened < int(os.environ.get("TAMPERINGS", 60))
+    assert 0 < n_opened < TAMPERINGS

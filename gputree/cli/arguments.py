@@ -25,6 +25,7 @@ PARAMETERS = (
     *("early_stopping", "validation_fraction", "n_iter_no_change", "tol", "max_bins"),
     *("random_state", "n_jobs"),
 )
+SPELLING = "decimal", "thousands", "missing", "unit", "date_format"  # a model remembers these
 FORMATS = "text", "rules", "dot", "svg", "html", "sql"
 
 
@@ -51,7 +52,7 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     )
     add = command.add_argument_group("reading text files").add_argument
     add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
-    add("--decimal", choices=[".", ","], default=".", metavar="MARK", help="'.' (default) or ','")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' (default) or ','")
     add("--thousands", metavar="MARK", help="such as ',' or ' '")
     add(
         "--missing",
@@ -59,6 +60,13 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         default=[],
         metavar="WORD",
         help="one more way to write a missing value",
+    )
+    add(
+        "--unit",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="to drop from numbers, such as $",
     )
     add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y (default: ISO 8601)")
 
@@ -123,7 +131,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="COLUMN",
         help="copy a column; may be repeated",
     )
-    show.add_argument("--format", choices=FORMATS, default="text")
+    show.add_argument("--format", choices=FORMATS, help="default: by the name of --out, or text")
     show.add_argument("--tree", type=int, metavar="N", help="which of an ensemble's, from 0")
     show.add_argument("--max-depth", type=int, metavar="N", help="for text, dot and svg")
     show.add_argument(

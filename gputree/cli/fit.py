@@ -8,7 +8,7 @@ from typing import Any
 
 import gputree
 from gputree.cli import note
-from gputree.cli.arguments import ALGORITHMS, PARAMETERS, flag_of
+from gputree.cli.arguments import ALGORITHMS, PARAMETERS, SPELLING, flag_of
 from gputree.cli.examples import read_examples
 from gputree.progress import is_terminal
 from gputree.writing import refuse_overwriting
@@ -32,7 +32,7 @@ def _model_for(options: argparse.Namespace, is_classification: bool) -> Any:
         raise ValueError(f"{flag_of(key)} does not apply to {name}.")
     if "random_state" in own:
         model.set_params(random_state=0)
-    if options.algorithm == "cart" and not given.keys() & _SIZES:
+    if options.algorithm == "cart" and ("ccp_cv" in given or not given.keys() & _SIZES):
         model.set_params(ccp_alpha="1se", ccp_cost="error")
     return model.set_params(**given)
 
@@ -43,6 +43,8 @@ def _say(stage: str) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    spelling = {name: vars(options)[name] for name in SPELLING if vars(options)[name]}
+    options.decimal = options.decimal or "."
     refuse_overwriting(options.out, options.file, options.report)
     refuse_overwriting(options.report, options.file)
     for path in filter(None, (options.out, options.report)):
@@ -52,12 +54,14 @@ def run(options: argparse.Namespace) -> None:
     with ThreadPoolExecutor(1) as pool:  # Arrow reads without the GIL, while the library loads
         reading = pool.submit(read_examples, options)
         reporting = importlib.import_module("gputree.cli.report")
-        title, X, y, is_classification, columns = reading.result()
+        (X, y, is_classification, columns), title = reading.result(), options.file.name
     model = _model_for(options, is_classification)
     _say("fitting on four fifths of the rows")
     report = reporting.evaluate(model, X, y)
     _say("fitting on all rows")
-    model.fit(X, y).target_name_ = options.target
+    vars(model.fit(X, y)).update(target_name_=options.target, spelling_=spelling)
+    if hasattr(type(model), "feature_importances_"):  # the others' need held-out rows
+        report["importances"] = model.feature_importances_.tolist()
     report |= reporting.describe(model, list(columns))
     report |= {
         "columns": columns,

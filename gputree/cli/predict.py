@@ -13,8 +13,10 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gputree.cli import note
-from gputree.cli.cells import Cells, compute, is_text, trimmed
-from gputree.cli.sources import Text, arrow, open_source
+from gputree.cli.arguments import flag_of
+from gputree.cli.cells import Cells, trimmed
+from gputree.cli.sources import Text, arrow, compute, is_number, is_text, open_source
+from gputree.cli.spellings import Speller
 from gputree.conditions import coding_of
 from gputree.estimators.features import feature_names
 from gputree.export.view import tree_of, used_features
@@ -25,14 +27,32 @@ from gputree.writing import refuse_overwriting, replacing
 
 
 def _as_in_training(cells: Cells, column: Any, coding: Coding) -> Any:
+    """Of a column that is not text in the model."""
     kind = coding.dtype.kind
-    if kind == "O":
-        return cells.known(column)
+    if kind in "iuf" and (is_text(column) or is_number(column)):
+        return cells.numbers(column)
     if not is_text(column):
         return column
     if kind == "M":
         return cells.dates(column, coding.is_zoned)
-    return cells.flags(column) if kind == "b" else cells.numbers(column)
+    return cells.flags(column) if kind == "b" else cells.clock_times(column)
+
+
+def _recall_spelling(model: Any, options: argparse.Namespace) -> None:
+    """The flags of `fit` hold unless they are given anew."""
+    kept = {
+        name: own
+        for name, own in vars(model).get("spelling_", {}).items()
+        if not vars(options)[name]
+    }
+    if options.decimal:
+        kept.pop("thousands", None)
+    if kept:
+        note(
+            "reading as fit did: "
+            + ", ".join(f"{flag_of(name)} {own!r}" for name, own in kept.items())
+        )
+    vars(options).update({"decimal": options.decimal or ".", **kept})
 
 
 def _is_blank(batch: Any) -> np.ndarray:
@@ -43,8 +63,9 @@ def _is_blank(batch: Any) -> np.ndarray:
     return is_blank
 
 
-def _outputs(model: Any, X: Any, with_shares: bool) -> dict[str, np.ndarray]:
+def _outputs(model: Any, X: Any, kept: list[str], with_shares: bool) -> dict[str, np.ndarray]:
     predicted, name = model.predict(X), getattr(model, "target_name_", "prediction")
+    name = f"predicted_{name}" if name in kept else name
     if predicted.ndim > 1:
         return {f"{name}_{output}": own for output, own in enumerate(predicted.T)}
     shares = zip(model.classes_, model.predict_proba(X).T, strict=True) if with_shares else ()
@@ -55,17 +76,24 @@ def _predictions(model: Any, options: argparse.Namespace) -> Iterator[list[tuple
     """Batches of named columns. The file needs only the columns that the model reads."""
     names, schema = feature_names(model), tree_of(model, 0).schema
     used = np.flatnonzero(used_features(model)).tolist()
-    source, first = open_source([names[own] for own in used] + options.keep, options), 0
-    n_blank = 0
+    source = open_source([names[own] for own in used] + options.keep, names, options)
+    codings, first, n_blank = {names[own]: coding_of(schema, own) for own in used}, 0, 0
+    spellers = {
+        name: Speller(coding.categories.tolist())
+        for name, coding in codings.items()
+        if coding.categories is not None and coding.dtype == object
+    }
+    may_be_blank = isinstance(source, Text) and len(source.names) > 1
     for batch in source.batches():
         columns = dict.fromkeys(names, arrow.nulls(len(batch), arrow.float64()))
-        for feature in used:
-            cells = Cells(names[feature], options, source.place, first)
-            columns[names[feature]] = _as_in_training(
-                cells, batch[names[feature]], coding_of(schema, feature)
-            )
+        for name, coding in codings.items():
+            cells = Cells(name, options, source.place, first)
+            if name in spellers:
+                columns[name] = spellers[name].respelled(cells, batch[name])
+            else:
+                columns[name] = _as_in_training(cells, batch[name], coding)
         X, first = arrow.table(columns), first + len(batch)
-        if isinstance(source, Text) and (is_blank := _is_blank(batch)).any():
+        if may_be_blank and (is_blank := _is_blank(batch)).any():
             X, batch, n_blank = (
                 X.filter(~is_blank),
                 batch.filter(~is_blank),
@@ -73,7 +101,10 @@ def _predictions(model: Any, options: argparse.Namespace) -> Iterator[list[tuple
             )
         if len(batch):
             kept = [(name, batch[name]) for name in options.keep]
-            yield kept + list(_outputs(model, X, options.probabilities).items())
+            yield kept + list(_outputs(model, X, options.keep, options.probabilities).items())
+    for name, speller in spellers.items():
+        if speller.n_new:
+            note(f"{speller.n_new:,} values of {name!r} are new categories, and count as missing.")
     if n_blank:
         note(f"left out {n_blank:,} empty rows.")
     if first == n_blank:
@@ -113,10 +144,13 @@ def run(options: argparse.Namespace) -> None:
         is_classifier(model) and getattr(model, "n_outputs_", 1) == 1
     ):
         raise ValueError("--probabilities needs a model that predicts one class for each row.")
+    _recall_spelling(model, options)
     batches = _predictions(model, options)
     if not options.out:
         return _write_text(batches, sys.stdout, ",")
     suffixes = options.out.name.lower().split(".")[1:]
+    if suffixes[-1:] in (["xls"], ["xlsx"], ["json"]):
+        raise ValueError(f"predict writes CSV, TSV or Parquet, and {options.out} names none.")
     with replacing(options.out) as file:
         if suffixes[-1:] in (["parquet"], ["pq"]):
             return _write_parquet(batches, file)

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 import gputree
-from gputree.cli.arguments import flag_of
+from gputree.cli.arguments import FORMATS, flag_of
 from gputree.export.view import count_trees, has_rules
 from gputree.extras import optional
 from gputree.writing import deliver, refuse_overwriting
@@ -23,7 +23,11 @@ def _svg(model: Any, **options: Any) -> str:
 
 def run(options: argparse.Namespace) -> None:
     refuse_overwriting(options.out, options.model)
-    model, form = gputree.load(options.model), options.format
+    suffix = options.out.suffix[1:].lower() if options.out else None
+    model, form = (
+        gputree.load(options.model),
+        options.format or (suffix if suffix in FORMATS else "text"),
+    )
     if form == "text" and has_rules(model) and options.max_depth is None:
         form = "rules"
     export, flags = {

@@ -6,6 +6,7 @@ import csv
 import difflib
 import io
 import itertools
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,11 +16,26 @@ from gputree.extras import optional
 
 arrow: Any = optional("pyarrow", "files")
 arrow_csv: Any = optional("pyarrow.csv", "files")
+compute: Any = optional("pyarrow.compute", "files")
 
 BLOCK_BYTES = 4 << 20
 _BATCH_ROWS = 1 << 16
 _HEADER_SEARCH_LINES = 100
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ";,\t|"  # a lone column takes the first, and so may have decimal commas
+
+
+def is_text(column: Any) -> bool:
+    return column.type in (
+        arrow.string(),
+        arrow.large_string(),
+        arrow.string_view(),
+        arrow.binary(),
+    )
+
+
+def is_number(column: Any) -> bool:
+    kinds = arrow.types.is_integer, arrow.types.is_floating, arrow.types.is_decimal
+    return any(is_kind(column.type) for is_kind in kinds)
 
 
 def no_such_column(path: Path, name: str, names: list[str]) -> ValueError:
@@ -58,7 +74,13 @@ class Text:
             options.decimal,
             codecs.lookup(options.encoding).name,
         )
-        self._infers = not options.thousands  # or 1.234 could pass for a fraction
+        # Arrow would take 1.234 for a fraction, and 2024-02-01 for the first of February.
+        self._infers, self._are_quotes_checked = (
+            not (options.thousands or options.date_format),
+            False,
+        )
+        if zipfile.is_zipfile(path):
+            raise ValueError(f"{path} is a workbook or a zip file. Save its table as CSV.")
         with self._lines() as lines:
             head = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
         if any("\0" in line for line in head[:1]):
@@ -98,7 +120,7 @@ class Text:
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except (UnicodeError, arrow.ArrowInvalid, csv.Error) as error:
+        except (UnicodeError, arrow.ArrowInvalid, csv.Error, OSError) as error:
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
                 raise ValueError(
                     f"{self.path} is not in {self._encoding}. Name its own with --encoding."
@@ -125,6 +147,7 @@ class Text:
             arrow_csv.ParseOptions(
                 delimiter=self._delimiter,
                 newlines_in_values=True,
+                ignore_empty_lines=len(self.names) > 1,  # else they are missing values
                 invalid_row_handler=lambda row: (
                     "error" if row.text.strip(self._delimiter + " \t") else "skip"
                 ),
@@ -140,13 +163,31 @@ class Text:
             table = arrow_csv.read_csv(self.path, *options).rename_columns(self.names)
             if arrow.binary() in table.schema.types:
                 raise UnicodeError
-            return table
+            return self._with_sound_quotes(table)
 
     def batches(self) -> Iterator[Any]:
         """All as text, since a later batch could belie the types of the first."""
         with self._explaining():
             for batch in arrow_csv.open_csv(self.path, *self._options(self.names)):
-                yield arrow.table(batch).rename_columns(self.names)
+                yield self._with_sound_quotes(arrow.table(batch).rename_columns(self.names))
+
+    def _with_sound_quotes(self, table: Any) -> Any:
+        """To Arrow, a quote that is never closed makes one cell of the lines after it."""
+        texts = [] if self._are_quotes_checked else filter(is_text, table.columns)
+        if any(compute.any(compute.match_substring_regex(own, r"[\r\n]")).as_py() for own in texts):
+            with self._lines() as lines:
+                rest, n_read = itertools.islice(lines, self._header + 1, None), 0
+                reader = csv.reader(rest, delimiter=self._delimiter, strict=True)
+                try:
+                    for _ in reader:
+                        n_read = reader.line_num
+                except csv.Error:
+                    line = self._header + 2 + n_read
+                    raise ValueError(
+                        f"In {self.path}, a quote in line {line:,} is not closed."
+                    ) from None
+            self._are_quotes_checked = True
+        return table
 
     def place(self, row: int) -> str:
         """The line of a row that Arrow read. An earlier line that is ragged is an error."""
@@ -156,7 +197,7 @@ class Text:
             )
             for cells in reader:
                 line = f"line {self._header + 1 + reader.line_num:,}"
-                if len(cells) == len(self.names):
+                if max(1, len(cells)) == len(self.names):
                     if row == 0:
                         return line
                     row -= 1
@@ -168,13 +209,17 @@ class Text:
         return "a line"
 
 
-def open_source(sought: list[str], options: argparse.Namespace) -> Parquet | Text:
-    """The file that the options name, which must have the `sought` columns."""
+def open_source(
+    sought: list[str], others: list[str], options: argparse.Namespace
+) -> Parquet | Text:
+    """The file that the options name. It must have the `sought` columns, and may have `others`."""
     path = options.file
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     is_parquet = path.suffix.lower() in (".parquet", ".pq")
-    source = Parquet(path) if is_parquet else Text(path, sought, options)
+    source = Parquet(path) if is_parquet else Text(path, sought + others, options)
+    if is_parquet and options.encoding != "utf-8":
+        raise ValueError("--encoding does not apply to a Parquet file.")
     seen = set()
     for name in filter(None, source.names):
         if name in seen:

@@ -16,7 +16,7 @@ def importances_of(model: Any, X: Any, y: Any) -> np.ndarray:
     if hasattr(type(model), "feature_importances_"):
         return model.feature_importances_
     if X is None or y is None:
-        raise ValueError("A boosted model's importances need X and y, best from held-out rows.")
+        raise ValueError("To rank a boosted model's columns, pass X and y, best of held-out rows.")
     source, random = to_host(tables.accept(X)), np.random.default_rng(0)
     rows = random.permutation(source.shape[0])[:_MOST_ROWS]
     source, truth, names = (

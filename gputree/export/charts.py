@@ -92,6 +92,11 @@ def plot_regions(model: Any, X: Any, y: Any = None, *, columns: Any = None, ax: 
         raise ValueError("plot_regions needs a model of one output and at least two columns.")
     names, source = feature_names(model), to_host(tables.accept(X))
     model.predict(nw.to_native(source[:1], pass_through=True))  # which checks the columns
+    truth = None if y is None else np.asarray(to_host(y)).ravel()
+    if truth is not None and len(truth) != source.shape[0]:
+        raise ValueError(f"y has {len(truth):,} values, and X {source.shape[0]:,} rows.")
+    if truth is not None and is_classifier(model) and not np.isin(truth, model.classes_).all():
+        raise ValueError(f"y has values that are not among the classes {model.classes_}.")
     if columns is None:
         columns = sorted(np.argsort(-importances_of(model, X, y), kind="stable")[:2].tolist())
     chosen = [names.index(own) if own in names else own for own in columns]
@@ -107,7 +112,6 @@ def plot_regions(model: Any, X: Any, y: Any = None, *, columns: Any = None, ax: 
         raise ValueError("One of the two columns has no values in X.")
     predicted = model.predict(_grid(source, axes, chosen)).reshape(len(up.places), -1)
     ax, colors = _axes(ax), optional("matplotlib.colors", "plot")
-    truth = None if y is None else np.asarray(to_host(y)).ravel()
     if is_classifier(model):
         palette, count = class_colours(len(model.classes_)), len(model.classes_)
         predicted, scale = (

@@ -8,6 +8,7 @@ import numpy as np
 
 from gputree.conditions import Branching, Condition, coding_of, listed_condition
 from gputree.estimators.classic_base import BaseClassicTree
+from gputree.estimators.common import classes_of
 from gputree.estimators.features import checked_names
 from gputree.estimators.features import feature_names as own_names
 from gputree.export.sums import Sums, sums_of
@@ -31,7 +32,8 @@ def _literal(value: Any) -> str:
     if isinstance(value, np.timedelta64):
         raise ValueError("The model uses durations, which databases do not write alike.")
     if isinstance(value, np.datetime64):
-        text = str(np.datetime_as_string(value.astype(np.result_type(value, "M8[s]"))))
+        unit = value.dtype if value.dtype == "M8[D]" else np.result_type(value, "M8[s]")
+        text = str(np.datetime_as_string(value.astype(unit)))
         return _quoted(text.replace("T", " "), "'")
     if isinstance(value, float | np.floating):
         if math.isinf(value):
@@ -42,15 +44,16 @@ def _literal(value: Any) -> str:
 
 
 class _Writer:
-    def __init__(self, names: list[str], schema: Schema) -> None:
+    def __init__(self, names: list[str], schema: Schema, table: str | None) -> None:
         self._names, self._schema = names, schema
+        self._prefix = "" if table is None else _quoted(table, '"') + "."
 
     def column(self, feature: int) -> str:
         if coding_of(self._schema, feature).is_zoned:
             raise ValueError(
                 f"{self._names[feature]!r} has a time zone, which databases do not treat alike."
             )
-        return _quoted(self._names[feature], '"')
+        return self._prefix + _quoted(self._names[feature], '"')
 
     def test(self, condition: Condition) -> str:
         """True of the known values that meet it, and false or null of missing ones and NaN."""
@@ -58,13 +61,23 @@ class _Writer:
         if condition.categories is not None and coding.categories is not None:
             listed = ", ".join(map(_literal, coding.categories[condition.categories]))
             return f"{column} IN ({listed})" if listed else "FALSE"
-        is_float = coding.dtype.kind == "f"
-        if condition.low is not None:  # in DuckDB, NaN is above infinity
-            above = f"{column} > {_literal(coding.in_own_type(condition.low))}"
-            return f"{above} AND {column} <= {_INFINITY}" if is_float else above
-        if condition.high == math.inf and not is_float:
+        if condition.low is None and condition.high == math.inf and coding.dtype.kind != "f":
             return f"{column} IS NOT NULL"
-        return f"{column} <= {_literal(coding.in_own_type(condition.high))}"
+        is_above = condition.low is not None
+        border: Any = condition.high if condition.low is None else condition.low
+        # A column of integers may later hold fractions, and one of days may hold hours.
+        if coding.levels is not None or coding.dtype.kind in "mM":
+            border = coding.in_own_type(border)
+            if coding.dtype == "M8[D]":
+                next_day = _literal(border + np.timedelta64(1, "D"))
+                return f"{column} {'>=' if is_above else '<'} {next_day}"
+        test = f"{column} {'>' if is_above else '<='} {_literal(border)}"
+        # In DuckDB, NaN is above infinity.
+        return (
+            f"{test} AND {column} <= {_INFINITY}"
+            if is_above and isinstance(border, float)
+            else test
+        )
 
     def tree(self, tree: Tree, outcome: Callable[[int], str]) -> str:
         """The largest child goes on in the same CASE, so nesting grows as the size's logarithm."""
@@ -196,23 +209,31 @@ def _of_classic(writer: _Writer, model: Any, null_if_missing: bool) -> str:
     return writer.tree(model.tree_, lambda node: _literal(labels[node]))
 
 
-def export_sql(model: Any, *, feature_names: Any = None, null_if_missing: bool = False) -> str:
+def export_sql(
+    model: Any,
+    *,
+    feature_names: Any = None,
+    table: str | None = None,
+    null_if_missing: bool = False,
+) -> str:
     """An expression that gives `predict`'s answer for a row of a table, in SQLite or DuckDB.
 
-    `null_if_missing` is for an ID3, C4.5 or C5.0 tree: a row that it would spread over several
-    branches gets NULL.
+    `table` qualifies the columns. `null_if_missing` is for an ID3, C4.5 or C5.0 tree: a row that it
+    would spread over several branches gets NULL.
     """
     check_model(model)
     names = checked_names("feature_names", feature_names, own_names(model))
+    if any(own.dtype.kind in "SMm" for own in classes_of(model)):
+        raise ValueError("Databases do not write classes of bytes or times alike. Fit on text.")
     if len({name.lower() for name in names}) < len(names):
         raise ValueError(
             "Some columns' names differ only in case, which SQL ignores. Pass feature_names."
         )
     if isinstance(model, BaseClassicTree):
-        return _of_classic(_Writer(names, model.tree_.schema), model, null_if_missing)
+        return _of_classic(_Writer(names, model.tree_.schema, table), model, null_if_missing)
     if null_if_missing:
         raise ValueError(
             "null_if_missing is only for ID3, C4.5 and C5.0: this model routes missing values."
         )
     sums = sums_of(model, "SQL")
-    return _of_sums(_Writer(names, sums.trees[0].schema), sums)
+    return _of_sums(_Writer(names, sums.trees[0].schema, table), sums)

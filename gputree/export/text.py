@@ -7,9 +7,11 @@ import numpy as np
 from gputree.conditions import Condition, Wording, coding_of, printable, value_text
 from gputree.devices import to_host
 from gputree.estimators.explaining import path_to
-from gputree.export.view import View, check_count, check_model, has_rules, tree_number
+from gputree.export.view import View, check_count, check_model, has_rules, tree_number, tree_of
+from gputree.extras import optional
 from gputree.nodes import sums_to_root
 from gputree.table import take_columns
+from gputree.tables.levels import has_levels
 
 
 def export_text(
@@ -35,7 +37,7 @@ def export_text(
         view.wording = view.wording._replace(number_format=rounding)
     view.wording, arrays = view.wording._replace(above="> "), view.tree
     depths, lines = arrays.compute_node_depths() - 1, []
-    deepest = arrays.max_depth if max_depth is None else max_depth + 1
+    deepest = arrays.node_count if max_depth is None else max_depth + 1
 
     def write(depth: int, text: str) -> None:
         lines.append(("|" + " " * spacing) * depth + f"|{'-' * spacing} {text}\n")
@@ -85,7 +87,7 @@ def export_rules(
             if condition.feature in above:
                 condition = above[condition.feature][0].narrowed(condition)
             words = view.wording(condition, show_missing)
-            words = f"({words})" if words.endswith(" or missing") else words
+            words = f"({words})" if words != view.wording(condition) else words
             above = {**above, condition.feature: (condition, words)}
         waiting += [(child, above) for child in reversed(view.children(node))]
         if view.tree.feature.item(node) < 0:
@@ -98,7 +100,13 @@ def explain_row(model: Any, row: Any, *, tree: int | None = None) -> str:
     """Why a table of one row gets its prediction: its path, or the rules that fire."""
     check_model(model)
     if getattr(row, "ndim", 2) == 1 and hasattr(row, "to_frame"):
+        if row.dtype.kind == "f" and has_levels(tree_of(model, 0).schema):
+            raise ValueError(
+                "A Series of floats has rounded the row's integers. Pass X[i : i + 1]."
+            )
         row = row.to_frame().T.infer_objects()
+    elif isinstance(row, dict):
+        row = optional("pandas", "files").DataFrame([row])
     elif np.ndim(row) == 1:
         row = [row]
     number, label = tree_number(model, tree), to_host(model.predict(row))
@@ -147,5 +155,7 @@ def _step(wording: Wording, condition: Condition, value: float) -> str:
         return f"{name} is {state}, which goes with {wording(condition)}.\n"
     if coding.levels is not None:  # then only its place among the thresholds is known
         return f"{wording(condition)}.\n"
-    own = coding.in_own_type(value) if coding.categories is None else coding.categories[int(value)]
+    own = value if coding.categories is None else coding.categories[int(value)]
+    if coding.categories is None and value.is_integer():
+        own = coding.in_own_type(value)
     return f"{name} is {value_text(own, coding.is_zoned)}, so {wording(condition)}.\n"

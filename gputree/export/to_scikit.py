@@ -28,6 +28,7 @@ _FITTED = (
     "n_features_in_",
     "feature_names_in_",
     "max_features_",
+    *("oob_score_", "oob_prediction_", "oob_decision_function_"),
 )
 _NEAREST = {"gain_ratio": "entropy", "error": "gini", "friedman_mse": "squared_error"}
 
@@ -75,7 +76,11 @@ def _their_tree(tree: Tree, names: list[str], pattern: Any) -> TheirTree:
             nodes[field] = getattr(tree, field)
     shape = tree.n_features, tree.n_classes.astype(np.intp), tree.n_outputs
     theirs = TheirTree(*shape, *pattern.__reduce__()[1][3:])
-    state = {"max_depth": tree.max_depth, "node_count": tree.node_count, "nodes": nodes}
+    state = {
+        "max_depth": tree.compute_node_depths().max() - 1,
+        "node_count": tree.node_count,
+        "nodes": nodes,
+    }
     theirs.__setstate__({**state, "values": tree.value.copy()})
     return theirs
 
@@ -95,11 +100,9 @@ def _of_boosting(model: Any, X: Any) -> Any:
             "scikit-learn's boosted trees count their rows, for SHAP. Pass the training X."
         )
     grove, table = model._grove, to_host(model._encode_for_training(X, model._grove.schema))
-    loss = {
-        "loss": model.loss,
-        **({"quantile": model.quantile} if model.loss == "quantile" else {}),
-    }
-    twin, predictors = _twin(model, max_iter=1, early_stopping=False, **loss), []
+    by_number = {own: name for name, own in reversed(model._criteria.items())}
+    loss = by_number.get(model._fitted_loss, model.loss)  # which may have been set anew since
+    twin, predictors = _twin(model, max_iter=1, early_stopping=False, loss=loss), []
     for tree in map(grove.bare_tree, range(len(grove))):
         counts = np.bincount(
             tree.look_up(table, False, (), model.n_jobs), minlength=tree.node_count
@@ -142,6 +145,7 @@ def to_sklearn(model: Any, X: Any = None) -> Any:
         return converted[0]
     twin = _twin(model, n_estimators=1)
     twin.estimators_ = converted
+    del twin._n_samples  # its own draws were not ours, so it must not list any
     for tree in converted:  # the forest checks the names, and hands its trees an array
         vars(tree).pop("feature_names_in_", None)
     return twin

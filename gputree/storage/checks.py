@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from gputree.engine.records import MAX_ROWS
 from gputree.estimators.base import BaseDecisionTree
 from gputree.estimators.boosting_base import BaseBoosting
 from gputree.estimators.classic_base import BaseClassicTree
 from gputree.estimators.common import classes_of
 from gputree.estimators.forest_base import BaseForest
 from gputree.estimators.parameters import check_parameters, is_int
-from gputree.forests.forest import Forest
+from gputree.forests.forest import Addition, Forest
 from gputree.grove import Grove
 from gputree.nodes import LEAF, UNDEFINED
 from gputree.rules.book import RULE, RuleBook
@@ -129,7 +130,7 @@ def _check_branching(tree: Tree, counts: np.ndarray) -> None:
 def _check_tree(tree: Any, n_features: int, n_classes: list[int]) -> None:
     _need(isinstance(tree, Tree) and tree.node_count > 0 and tree.n_features == n_features, "trees")
     nodes, counts = tree.nodes, _count_categories(tree.schema, tree.n_features)
-    _need(tree.n_classes.tolist() == n_classes and is_int(tree.max_depth, 0), "trees")
+    _need(tree.n_classes.tolist() == n_classes, "trees")
     _need_array(nodes.values, float, (tree.node_count, len(n_classes), max(n_classes)), "values")
     for array, dtype in (
         (nodes.sizes, np.int32),
@@ -143,9 +144,11 @@ def _check_tree(tree: Any, n_features: int, n_classes: list[int]) -> None:
         "nodes",
     )
     if tree.branches:
-        return _check_branching(tree, counts)
-    roots = np.array([0, tree.node_count])
-    return _check_binary(nodes.routes, roots, nodes.missing_left, tree.subsets, tree.schema, counts)
+        _check_branching(tree, counts)
+    else:
+        roots = np.array([0, tree.node_count])
+        _check_binary(nodes.routes, roots, nodes.missing_left, tree.subsets, tree.schema, counts)
+    _need(tree.max_depth == tree.compute_node_depths().max() - 1, "depths")
 
 
 def _check_grove(grove: Any, n_features: int, width: int) -> None:
@@ -159,11 +162,23 @@ def _check_grove(grove: Any, n_features: int, width: int) -> None:
     _need(channels.min() > -len(shares) and channels.max() < width, "leaves")
 
 
+def _check_draws(fit: Addition) -> None:
+    _need(is_int(fit.n_rows, 1, MAX_ROWS), "draws")
+    if fit.bootstrap:
+        n_rows, n_draws, cumulative = fit.bootstrap
+        _need(n_rows == fit.n_rows and is_int(n_draws, 1, MAX_ROWS), "draws")
+        _need_array(cumulative, float, (1 if len(cumulative) == 1 else n_rows,), "draws")
+        _need((cumulative == np.floor(cumulative)) & (np.diff(cumulative, prepend=0) >= 0), "draws")
+        _need(len(cumulative) == 1 or 1 <= cumulative[-1] <= 2**53, "draws")
+
+
 def _check_forest(forest: Any, n_features: int, n_classes: list[int], has_classes: bool) -> None:
     _need(isinstance(forest, Forest) and forest.n_classes == n_classes, "trees")
     width = len(n_classes) * max(n_classes)
     _check_grove(forest.grove, n_features, width)
     _need(len(forest.grove) == len(forest) == len(forest.origins()), "trees")
+    for fit in forest.fits:
+        _check_draws(fit)
     for own, n_nodes in zip(
         forest.remainders, np.diff(forest.grove.ensemble.roots).tolist(), strict=True
     ):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gputree.estimators.parameters import check_parameters
 from gputree.export.view import check_model
 from gputree.storage.checks import check_loaded
 from gputree.storage.states import Decoder, Encoder
@@ -23,6 +24,7 @@ _CHECKSUM = struct.Struct("<I")
 def save(model: Any, path: str | os.PathLike) -> None:
     """Write a fitted model. If that fails, any file at `path` is left as it was."""
     check_model(model)
+    check_parameters(model, model._own_checks)  # as `load` will
     encoder = Encoder()
     header = json.dumps(encoder.model(model), separators=(",", ":"), allow_nan=False).encode()
     header += b" " * (-len(header) % 8)

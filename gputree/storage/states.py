@@ -19,7 +19,8 @@ from gputree.rules.book import RuleBook
 from gputree.tree import Tree
 
 _ESTIMATORS = [name for name in dir(gputree) if name.endswith(("Classifier", "Regressor"))]
-_CLASSES = {kind.__name__: kind for kind in (Tree, Grove, Forest, RuleBook)}
+_PARTS = Tree, Grove, Forest  # they take only the fields that they know
+_CLASSES = {kind.__name__: kind for kind in (*_PARTS, RuleBook)}
 _CLASSES |= {name: getattr(gputree, name) for name in _ESTIMATORS}
 _PLAIN_KINDS = "biufmMSU"
 
@@ -33,6 +34,8 @@ class Encoder:
         """A parameter that only a pickle could hold steered the fit, and is of no use after it."""
         state = dict(sorted(model.__getstate__().items()))
         for name, parameter in inspect.signature(type(model)).parameters.items():
+            if hasattr(state[name], "to_list"):  # an Index or a Series
+                state[name] = state[name].to_list()
             try:
                 Encoder().value(state[name])
             except TypeError:
@@ -150,7 +153,9 @@ class Decoder:
     def _read_object(self, content: list) -> Any:
         kind, state = _CLASSES[content[0]], self.value(content[1])
         made: Any = object.__new__(kind)
-        if any(callable(getattr(kind, name, None)) for name in state):
+        if kind not in _PARTS and any(
+            hasattr(getattr(kind, name, None), "__get__") for name in state
+        ):
             raise ValueError(f"a {kind.__name__} would hide one of its methods")
         made.__setstate__(state)
         return made
