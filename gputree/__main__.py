@@ -1,3 +1,3 @@
-from gputree.cli import main
+from gputree.cli import whole_process
 
-main()
+whole_process()

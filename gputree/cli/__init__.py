@@ -1,5 +1,6 @@
 """The `gputree` command. Only the chosen one's module is imported, so that help comes at once."""
 
+import gc
 import importlib
 import os
 import sys
@@ -33,3 +34,10 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(f"gputree: {' '.join(str(error).splitlines())}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def whole_process() -> None:
+    """The imports make a million objects, which are not worth searching for cycles, or at exit."""
+    gc.set_threshold(200_000, 50, 50)
+    main()
+    gc.freeze()

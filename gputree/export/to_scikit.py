@@ -44,8 +44,8 @@ def _check_columns(model: Any, schema: Schema) -> None:
 
 def _twin(model: Any, **changes: Any) -> Any:
     """An estimator of the same name, fitted on a tiny table so that it has every private field."""
-    names = [kind.__name__ for kind in type(model).__mro__ if kind.__module__.startswith("gputree")]
-    kind = getattr(sklearn.tree, names[0], None) or getattr(sklearn.ensemble, names[0])
+    name = next(own.__name__ for own in type(model).__mro__ if own.__module__.startswith("gputree"))
+    kind = getattr(sklearn.tree, name, None) or getattr(sklearn.ensemble, name)
     twin, n_features = kind(**changes), model.n_features_in_
     is_boosted = isinstance(model, BaseBoosting)
     y = np.tile(getattr(model, "classes_", [1, 2]) if is_boosted else [1, 2], 2)
