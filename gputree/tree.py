@@ -146,6 +146,11 @@ class Tree:
             parents[splits + 1] = parents[self.children_right[splits]] = splits
         return parents
 
+    @cached_property
+    def spans(self) -> np.ndarray:
+        """How many nodes each node's subtree has. They are numbered on from it."""
+        return sums_to_root(self.parents, np.ones((self.node_count, 1)))[:, 0].astype(np.int64)
+
     def children(self, node: int) -> np.ndarray:
         """All of a node's children, in order."""
         if self.branches:
@@ -235,7 +240,7 @@ class Tree:
     @cached_property
     def _forks(self) -> Forks:
         parents, weights = self.parents, self.nodes.weights
-        ends = np.arange(self.node_count) + sums_to_root(parents, np.ones((len(parents), 1)))[:, 0]
+        ends = np.arange(self.node_count) + self.spans
         # The spare element keeps a lone root from making empty kernel arguments.
         padded = Branches(*(np.append(own, own.dtype.type(0)) for own in self.branches))
         described = ends.astype(np.int32), weights / weights[parents], self.value[:, 0].copy()

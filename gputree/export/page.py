@@ -11,7 +11,6 @@ import numpy as np
 from gputree.export.boxes import node_colours
 from gputree.export.text import export_rules
 from gputree.export.view import View, has_rules, tree_number
-from gputree.nodes import sums_to_root
 from gputree.writing import deliver
 
 
@@ -23,7 +22,7 @@ def _nodes_of(view: View) -> dict[str, list]:
         "summaries": list(map(view.summary, nodes)),
         "colours": node_colours(view),
         "weights": weights.round(3).tolist(),
-        "spans": sums_to_root(tree.parents, np.ones((len(nodes), 1)))[:, 0].astype(int).tolist(),
+        "spans": tree.spans.tolist(),
     }
 
 

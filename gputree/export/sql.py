@@ -13,7 +13,6 @@ from gputree.estimators.features import checked_names
 from gputree.estimators.features import feature_names as own_names
 from gputree.export.sums import Sums, sums_of
 from gputree.export.view import View, check_model, has_rules
-from gputree.nodes import sums_to_root
 from gputree.tables.codings import Schema
 from gputree.tree import Tree
 
@@ -82,12 +81,11 @@ class _Writer:
     def tree(self, tree: Tree, outcome: Callable[[int], str]) -> str:
         """The largest child goes on in the same CASE, so nesting grows as the size's logarithm."""
         branching = Branching(tree)
-        spans = sums_to_root(tree.parents, np.ones((tree.node_count, 1)))[:, 0]
 
         def case(node: int) -> str:
             parts = []
             while children := branching.children(node):
-                largest = max(children, key=spans.item)
+                largest = max(children, key=tree.spans.item)
                 conditions = {child: branching.condition(child) for child in children}
                 for child, condition in conditions.items():
                     if child != largest:

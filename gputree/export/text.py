@@ -9,7 +9,6 @@ from gputree.devices import to_host
 from gputree.estimators.explaining import path_to
 from gputree.export.view import View, check_count, check_model, has_rules, tree_number, tree_of
 from gputree.extras import optional
-from gputree.nodes import sums_to_root
 from gputree.table import take_columns
 from gputree.tables.levels import has_levels
 
@@ -54,7 +53,7 @@ def export_text(
         )
         return f"{shown}class: {view.prediction(node)}"
 
-    spans = sums_to_root(arrays.parents, np.ones((arrays.node_count, 1)))[:, 0].astype(int)
+    spans = arrays.spans
     for node in np.flatnonzero(depths <= deepest).tolist():
         if node:
             write(depths.item(node) - 1, view.words(node))
