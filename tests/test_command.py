@@ -219,6 +219,16 @@ def test_predict_streams_in_order_and_blames_the_right_line(fit, run, tune, tmp_
     assert (tmp_path / "out.csv").read_text() == "old"
 
 
+def test_text_that_a_spreadsheet_would_run_stays_text(fit, run):
+    labels = ["=A1", "@SUM(A1)", "-a|b!c", "+", "-ve", "=", "a=b"] * 5
+    fit(pd.DataFrame({"=x": labels, "label": labels}).to_csv(index=False), "--algorithm", "id3")
+    lines = run("predict", "model", "table.csv", "--keep", "=x").splitlines()
+    written = ["'=A1", "'@SUM(A1)", "'-a|b!c", *labels[3:7]]
+    assert lines[:8] == ["'=x,label", *(f"{own},{own}" for own in written)]
+    run("predict", "model", "table.csv", "--out", "out.parquet")
+    assert pd.read_parquet("out.parquet").label.tolist() == labels
+
+
 @pytest.mark.parametrize(
     ("labels", "task"),
     [("7 10 2", "classification"), ("01 02 1.0", "classification"), ("0.25 1 2", "regression")],

@@ -4,6 +4,7 @@ import argparse
 import csv
 import gzip
 import io
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -24,6 +25,9 @@ from gputree.extras import optional
 from gputree.storage.files import load
 from gputree.tables.codings import Coding
 from gputree.writing import refuse_overwriting, replacing
+
+# Labels such as "+", "-1" and "-ve" call nothing, and stay as they were typed.
+_FORMULA = re.compile(r"\s*(=.|[-+@].*[(|!])", re.DOTALL)
 
 
 def _as_in_training(cells: Cells, column: Any, coding: Coding) -> Any:
@@ -112,15 +116,25 @@ def _predictions(model: Any, options: argparse.Namespace) -> Iterator[list[tuple
 
 
 def _write_text(batches: Iterator[list[tuple[str, Any]]], file: Any, delimiter: str) -> None:
-    writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
+    writer, formula = csv.writer(file, delimiter=delimiter, lineterminator="\n"), ""
+
+    def as_text(cell: Any) -> Any:
+        nonlocal formula
+        if isinstance(cell, str) and _FORMULA.match(cell):
+            formula = cell
+            return f"'{cell}"
+        return cell
+
     for number, batch in enumerate(batches):
         if not number:
-            writer.writerow(name for name, _ in batch)
+            writer.writerow(as_text(name) for name, _ in batch)
         columns = (
             own.tolist() if isinstance(own, np.ndarray) else own.to_pylist() for _, own in batch
         )
-        writer.writerows(zip(*columns, strict=True))
+        writer.writerows(zip(*(map(as_text, own) for own in columns), strict=True))
     file.flush()
+    if formula:
+        note(f"cells such as {formula!r} got an apostrophe, lest a spreadsheet run them.")
 
 
 def _write_parquet(batches: Iterator[list[tuple[str, Any]]], file: Any) -> None:
