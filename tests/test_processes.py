@@ -41,7 +41,8 @@ def run_python(code, **options):
 def test_without_cuda_packages_the_cpu_works_and_cuda_names_the_extra():
     code = """
 import sys
-import gputree
+import gputree.training
+[getattr(gputree, name) for name in gputree.__all__]
 assert not {"cupy", "numba.cuda", "gputree.kernels"} & set(sys.modules)
 sys.modules["cupy"] = None
 gputree.training.AUTO_CELLS_PER_THREAD = 0
