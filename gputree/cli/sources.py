@@ -174,7 +174,9 @@ class Text:
     def _with_sound_quotes(self, table: Any) -> Any:
         """To Arrow, a quote that is never closed makes one cell of the lines after it."""
         texts = [] if self._are_quotes_checked else filter(is_text, table.columns)
-        if any(compute.any(compute.match_substring_regex(own, r"[\r\n]")).as_py() for own in texts):
+        # A search of the cells' bytes, end to end, is far quicker than one of each cell.
+        joined = (bytes(chunk.buffers()[-1] or b"") for own in texts for chunk in own.chunks)
+        if any(b"\n" in own or b"\r" in own for own in joined):
             with self._lines() as lines:
                 rest, n_read = itertools.islice(lines, self._header + 1, None), 0
                 reader = csv.reader(rest, delimiter=self._delimiter, strict=True)
