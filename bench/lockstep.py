@@ -59,6 +59,23 @@ def assert_same_ensemble(expected, actual):
             _assert_same(name, *(np.atleast_1d(getattr(own, name)) for own in (expected, actual)))
 
 
+def assert_same_model(expected, actual):
+    """Of two trees, forests or boosted models, with what they know of their tables."""
+    if hasattr(expected, "tree_"):
+        assert_same_tree(expected.tree_, actual.tree_)
+    else:
+        assert_same_ensemble(expected, actual)
+    for name in ("classes_", "feature_names_in_"):
+        np.testing.assert_array_equal(vars(expected).get(name), vars(actual).get(name), strict=True)
+    for ours, theirs in zip(_schema_of(expected), _schema_of(actual), strict=True):
+        np.testing.assert_equal(tuple(ours), tuple(theirs))
+
+
+def _schema_of(model):
+    held = vars(model)
+    return (held.get("tree_") or held.get("_grove") or model._forest.grove).schema
+
+
 def assert_same_classic(expected, actual):
     for ours, theirs in zip(expected._trees, actual._trees, strict=True):
         assert_same_tree(ours, theirs)

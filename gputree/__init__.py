@@ -22,6 +22,7 @@ _MODULES = {
     "export.text": "explain_row export_rules export_text",
     "export.to_scikit": "to_sklearn",
     "rules.ruleset": "Rule RuleSet",
+    "spread": "WorkerLostError",
     "storage.files": "load save",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

@@ -33,5 +33,6 @@ from gputree.export.text import export_text as export_text
 from gputree.export.to_scikit import to_sklearn as to_sklearn
 from gputree.rules.ruleset import Rule as Rule
 from gputree.rules.ruleset import RuleSet as RuleSet
+from gputree.spread import WorkerLostError as WorkerLostError
 from gputree.storage.files import load as load
 from gputree.storage.files import save as save

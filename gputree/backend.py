@@ -22,20 +22,10 @@ def tree_bytes(rules: Rules) -> int:
 class Backend(Protocol):
     histogram_bytes: int  # how much memory the histograms of open nodes may take
     is_exact: bool  # whether `grow_subtrees` takes a node of any size
+    whole_rows: int  # it also takes large nodes up to this size, and finishes them from histograms
 
     def start(self, entries: Entries, rules: Rules) -> None:
         """Begin a batch of trees. It takes over `entries`, which are arrays of its own device."""
-
-    def start_on(
-        self, entries: Entries, rules: Rules, rows: np.ndarray, codes: Any, sources: np.ndarray
-    ) -> None:
-        """As `start`, for host entries whose row i is `rows[i]` of the table.
-
-        Its codes are row `sources[i]` of some earlier `current_codes`, or None if none are needed.
-        """
-
-    def current_codes(self) -> Any:
-        """The first tree's, which no later stage changes until the next `start`."""
 
     def quantize(self, n_bins: int) -> None:
         """Give every value a bin code, from a sample of the entries. Only the first call counts."""
@@ -54,9 +44,6 @@ class Backend(Protocol):
 
     def find_cuts(self, nodes: np.ndarray) -> np.ndarray:
         """Each node's best CUT between bins, among the features that thresholds cut."""
-
-    def rate_cuts(self, nodes: np.ndarray, method: Method) -> tuple[np.ndarray, np.ndarray]:
-        """For a classic tree, the TRIAL and the CUT of each node's every feature."""
 
     def read_histograms(self, nodes: np.ndarray, features: np.ndarray) -> np.ndarray:
         """`histograms[node, feature]`, for some features."""
@@ -89,11 +76,51 @@ class Backend(Protocol):
         Parents are counted from their own subtree's first split.
         """
 
-    def grow_branches(self, nodes: np.ndarray, method: Method) -> tuple[np.ndarray, np.ndarray]:
-        """As `grow_subtrees`, for a classic tree. Returns BRANCH records, each root's first."""
-
     def summarize_leaves(self, borders: np.ndarray) -> np.ndarray:
         """The summary of each run of entries `borders[i]` to `borders[i + 1]`."""
 
-    def host_entries(self) -> Entries:
-        """The entries, in their present order."""
+    def host_entries(self) -> Any:
+        """The `Entries`, in their present order. A cluster's have only `spans.Held.read`."""
+
+
+class Device(Backend, Protocol):
+    """One machine's backend. Classic trees need that, and a cluster needs some stages in halves."""
+
+    def start_on(
+        self, entries: Entries, rules: Rules, rows: np.ndarray, codes: Any, sources: np.ndarray
+    ) -> None:
+        """As `start`, for host entries whose row i is `rows[i]` of the table.
+
+        Its codes are row `sources[i]` of some earlier `current_codes`, or None if none are needed.
+        """
+
+    def current_codes(self) -> Any:
+        """The first tree's, which no later stage changes until the next `start`."""
+
+    def rate_cuts(self, nodes: np.ndarray, method: Method) -> tuple[np.ndarray, np.ndarray]:
+        """For a classic tree, the TRIAL and the CUT of each node's every feature."""
+
+    def grow_branches(self, nodes: np.ndarray, method: Method) -> tuple[np.ndarray, np.ndarray]:
+        """As `grow_subtrees`, for a classic tree. Returns BRANCH records, each root's first."""
+
+    def take_edges(self, edges: np.ndarray, borders: np.ndarray) -> None:
+        """In place of `quantize`."""
+
+    def take_codes(self, codes: np.ndarray, borders: np.ndarray) -> None:
+        """In place of `quantize`."""
+
+    def read_codes(self, rows: np.ndarray) -> np.ndarray:
+        """`codes[row, feature]` of the first tree."""
+
+    def recode(
+        self, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray, edges: np.ndarray
+    ) -> None:
+        """As `zoom`, with these edges."""
+
+    def read_windows(
+        self, pieces: np.ndarray, offsets: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The values and positions of the entries that `refine` would search."""
+
+    def count_rights(self, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+        """How many entries of each piece `partition` will send right."""

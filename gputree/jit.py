@@ -70,7 +70,7 @@ def compiled(function: Function) -> Function:
 def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
     """Apply `jit` with an on-disk cache that any change to the package's source invalidates."""
     # Numba names a cache file after the function, and watches only the function's own file.
-    function.__qualname__ += f"_{_source_checksum():08x}"
+    function.__qualname__ += f"_{source_checksum() ^ bool(numba.config.BOUNDSCHECK):08x}"
     try:
         return jit(cache=True)(function)
     except RuntimeError:  # no writable folder: compile in every process
@@ -78,10 +78,10 @@ def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
 
 
 @functools.cache
-def _source_checksum() -> int:
-    checksum = int(bool(numba.config.BOUNDSCHECK))
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        checksum = zlib.crc32(path.read_bytes(), checksum)
+def source_checksum() -> int:
+    checksum = 0
+    for path in sorted(Path(__file__).parent.rglob("*.py"), key=Path.as_posix):
+        checksum = zlib.crc32(path.read_bytes().replace(b"\r", b""), checksum)
     return checksum
 
 

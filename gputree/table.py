@@ -4,7 +4,8 @@ On the host a table is a float matrix, a `Frame` or a CSR matrix. Compiled code 
 `Matrix`, `Columns` or `SparseRows`, and is compiled for each kind that it meets.
 """
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,11 +23,27 @@ COLUMN = record(address="i8", step="i4", kind="i4")  # a step in bytes, an index
 class Frame:
     """Host columns of one length, each of one of the COLUMN_DTYPES."""
 
+    is_spilled = False
+
     def __init__(self, columns: Sequence[np.ndarray]) -> None:
         self.columns = [
             c if c.flags.aligned and abs(c.strides[0]) < 2**31 else c.copy() for c in columns
         ]
         self.shape = len(columns[0]), len(columns)
+
+    def release(self) -> None:
+        """Give back the memory that reading has taken, if the columns lie in a file."""
+
+    def read(self, features: slice = slice(None)) -> Iterator[np.ndarray]:
+        for column in self.columns[features]:
+            yield column
+            self.release()
+
+    def with_column(self, feature: int, column: np.ndarray) -> "Frame":
+        self.release()
+        changed = copy.copy(self)
+        changed.columns = [*self.columns[:feature], column, *self.columns[feature + 1 :]]
+        return changed
 
 
 class Matrix(NamedTuple):
@@ -116,13 +133,23 @@ def as_table(X: Any) -> Table:
 def take_columns(X: Any, rows: np.ndarray, features: slice) -> np.ndarray:
     """Part of a host table, as a new `[feature, row]` float array."""
     if isinstance(X, Frame):
-        return np.array([column[rows] for column in X.columns[features]], np.float64)
+        return np.array([column[rows] for column in X.read(features)], np.float64)
     part = X[rows, features] if is_matrix(X) else X[rows][:, features].toarray()
     return np.ascontiguousarray(part.T)
 
 
 def take_rows(X: Any, rows: Array) -> Any:
-    return Frame([column[rows] for column in X.columns]) if isinstance(X, Frame) else X[rows]
+    return Frame([column[rows] for column in X.read()]) if isinstance(X, Frame) else X[rows]
+
+
+def by_columns(X: Any, features: np.ndarray) -> Iterator[Any]:
+    """Groups of some jobs on these features, so that little of a spilled table is read at once."""
+    if not (isinstance(X, Frame) and X.is_spilled):
+        yield slice(None)
+        return
+    for feature in np.unique(features):
+        yield np.flatnonzero(features == feature)
+        X.release()
 
 
 @intrinsic

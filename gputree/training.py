@@ -14,6 +14,7 @@ from gputree.cpu.workers import Workers, thread_count
 from gputree.devices import CudaMemoryError, cuda_problem, cuda_runtime, is_on_gpu, to_host
 from gputree.engine.records import ABSOLUTE_ERROR, Entries, Rules
 from gputree.grow import Growth, grow_trees, grower
+from gputree.spread import each, is_spread, kept
 from gputree.tree import Tree
 
 # In a smaller host table, launches and copying cost more than the CPU's whole fit. This is an
@@ -29,7 +30,7 @@ Result = TypeVar("Result")
 
 
 class Place(NamedTuple):
-    """One device, and a table that it can read."""
+    """One device, and a table that it can read. On a cluster, both are spread over the workers."""
 
     xp: ModuleType  # makes that device's arrays
     X: Any
@@ -77,6 +78,10 @@ def train(
         raise ValueError(f'{presorted} trains only on the CPU. Use device="auto" or "cpu".')
 
     def with_backend(place: Place) -> Result:
+        if is_spread(X):
+            from gputree.cluster.backend import ClusterBackend
+
+            return job(Trainer(ClusterBackend(place, n_trees), *place))
         if place.xp is not np:
             from gputree.kernels.backend import CudaBackend
 
@@ -94,16 +99,42 @@ def run_on_device(
 ) -> tuple[Result, str]:
     """`load` is the job's work, in single trees. Also returns the device that it ran on."""
     with Workers(thread_count(n_jobs)) as workers:
-        is_large = X.shape[0] * X.shape[1] * load >= AUTO_CELLS_PER_THREAD * workers.n_threads
-        suits_gpu = is_on_gpu(X) or is_large
-        if device == "cuda" or (device == "auto" and suits_gpu and not cuda_problem()):
+        if is_spread(X):
+            return _run_on_cluster(job, X, load, device, workers)
+        if (xp := _module_for(X, load, device, workers)) is not np:
             try:
-                return _run_on_gpu(job, Place(cuda_runtime().cupy, X, workers)), "cuda"
+                return _run_on_gpu(job, Place(xp, X, workers)), "cuda"
             except CudaMemoryError:
                 if device == "cuda":
                     raise
                 workers.stop[0][0] = 0
         return job(Place(np, to_host(X), workers)), "cpu"
+
+
+def _module_for(X: Any, load: float, device: str, workers: Workers) -> ModuleType:
+    is_large = X.shape[0] * X.shape[1] * load >= AUTO_CELLS_PER_THREAD * workers.n_threads
+    suits_gpu = is_on_gpu(X) or is_large
+    takes_gpu = device == "cuda" or (device == "auto" and suits_gpu and not cuda_problem())
+    return cuda_runtime().cupy if takes_gpu else np
+
+
+def _is_cupy(xp: ModuleType) -> bool:
+    return xp is not np
+
+
+def _run_on_cluster(
+    job: Callable[[Place], Result], X: Any, load: float, device: str, workers: Workers
+) -> tuple[Result, str]:
+    """Each worker picks its own device."""
+    xp = kept(_module_for, X, load, device, X.crew.threads)
+    if any(each(_is_cupy, xp)):
+        try:
+            return _run_on_gpu(job, Place(xp, X, workers)), "cuda"
+        except CudaMemoryError:
+            if device == "cuda":
+                raise
+        xp = kept(_module_for, X, load, "cpu", X.crew.threads)
+    return job(Place(xp, X, workers)), "cpu"
 
 
 def _run_on_gpu(job: Callable[[Place], Result], place: Place) -> Result:

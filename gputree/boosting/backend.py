@@ -1,6 +1,7 @@
 """Boosting's seam: all that its rounds ask of a device."""
 
 import math
+from collections.abc import Sequence
 from typing import Protocol
 
 import numpy as np
@@ -33,6 +34,28 @@ class Booster(Protocol):
 
         Each term is a weighted loss times `factor`, as an integer within `limit`.
         """
+
+
+class Share(Booster, Protocol):
+    """One worker's rows of a boosted fit. The cluster keeps the books, and adds up histograms."""
+
+    def encode(self, edges: np.ndarray) -> None:
+        """In place of `quantize`."""
+
+    def find_slopes(self, label: int, units: tuple[float, float]) -> Sequence[int]:
+        """Returns the `magnitude_bits` of the largest gradient and hessian."""
+
+    def plant(self, seed: int) -> None:
+        """Put the rows that a tree draws into node 0."""
+
+    def split(self, nodes: np.ndarray, cuts: np.ndarray, numbers: np.ndarray) -> None:
+        """Send the rows of some of a tree's nodes to their children."""
+
+    def count(self, numbers: np.ndarray) -> np.ndarray:
+        """Those nodes' histograms, on the host."""
+
+    def reach_leaves(self, tree: Grown, label: int, seed: int) -> None:
+        """End a tree, as `grow_round` would."""
 
 
 def padded_edges(edges: np.ndarray, n_categories: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
 """One classic tree, from its rows to its pruned form."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from gputree.backend import Device
 from gputree.cpu.workers import spans_by
 from gputree.devices import move, to_host
 from gputree.engine.classic.records import Method
@@ -76,7 +77,7 @@ class Learner:
         extent = float(rows.labels.min()), float(rows.labels.max()), float(weights.max()), 0
         growth = Growth([len(rows.numbers)], [extent], [0], self.recipe.n_bins, None)
         sized = self.table, self.X.shape[0], float(np.median(weights))
-        return grow_classic(backend, rules, method, growth, *sized, self.workers)
+        return grow_classic(cast(Device, backend), rules, method, growth, *sized, self.workers)
 
     def grown(self, rows: Rows, method: Method) -> Tree:
         """`method` is the recipe's, with any changes for this tree."""

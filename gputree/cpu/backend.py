@@ -21,7 +21,7 @@ _PRESORTED_BYTES = 40  # per value
 
 
 class CpuBackend(State):
-    is_exact = False
+    is_exact, whole_rows = False, 0
 
     def __init__(self, X: Any, n_trees: int, workers: Workers) -> None:
         super().__init__(X, as_table(X), workers)
@@ -44,10 +44,13 @@ class CpuBackend(State):
     tally = tally.tally
     mark = split.mark
     refine = split.refine
+    count_rights = partition.count_rights
     partition = partition.partition
     grow_subtrees = subtree.grow_subtrees
     rate_cuts = classic.rate_cuts
     grow_branches = classic.grow_branches
+    recode = quantize.recode
+    read_windows = split.read_windows
 
     def start(self, entries: Entries, rules: Rules) -> None:
         self.rules, self.n_categories = rules, category_counts(rules)
@@ -69,6 +72,15 @@ class CpuBackend(State):
     def quantize(self, n_bins: int) -> None:
         if self._first_codes is None:
             self._first_codes = quantize.quantize(self, n_bins)
+
+    def take_edges(self, edges: np.ndarray, borders: np.ndarray) -> None:
+        self.take_codes(quantize.encode(self, edges), borders)
+
+    def take_codes(self, codes: np.ndarray, borders: np.ndarray) -> None:
+        self._first_codes, self.borders = codes, borders
+
+    def read_codes(self, rows: np.ndarray) -> np.ndarray:
+        return self.codes[0].take(rows, axis=0)
 
     def reserve(self, n_trees: int, n_slots: int) -> None:
         assert self._first_codes is not None
@@ -99,7 +111,9 @@ class CpuBackend(State):
         return features + n_rows * tree_bytes(self.rules)
 
     def summarize_leaves(self, borders: np.ndarray) -> np.ndarray:
-        return leaves.summarize_leaves(self.rules, self.entries, borders, self.workers)
+        return leaves.summarize_leaves(
+            self.rules, self.entries, borders[:-1], borders[1:], self.workers
+        )
 
     def host_entries(self) -> Entries:
         return self.entries

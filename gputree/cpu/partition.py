@@ -23,10 +23,7 @@ from gputree.table import Table
 def partition(state: State, nodes: np.ndarray, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     rules, entries, spare, marks = state.rules, state.entries, state.spare, state.marks
     spans = spans_by(pieces["part"])
-    rights = np.empty(len(pieces), np.int64)
-    # This reads only a byte per entry, which is less work than waking the threads.
-    _count_rights(state.table, entries.rows, spare.rows, marks, pieces, cuts, rights)
-    before = starts_of(rights)
+    before = starts_of(count_rights(state, pieces, cuts))
     before -= before[first_pieces(pieces)][pieces["node"]]
     plain = rules._replace(extras=())  # which spares compiling twice
     state.workers.run(
@@ -41,6 +38,13 @@ def partition(state: State, nodes: np.ndarray, pieces: np.ndarray, cuts: np.ndar
         spans,
     )
     return extents
+
+
+def count_rights(state: State, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    rights, listed = np.empty(len(pieces), np.int64), state.spare.rows
+    # This reads only a byte per entry, which is less work than waking the threads.
+    _count_rights(state.table, state.entries.rows, listed, state.marks, pieces, cuts, rights)
+    return rights
 
 
 @compiled

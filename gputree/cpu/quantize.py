@@ -12,7 +12,7 @@ from gputree.engine import bins
 from gputree.engine.arithmetic import at, choose
 from gputree.engine.records import Array
 from gputree.jit import compiled, inlined
-from gputree.table import Table, as_table, take_columns, value_at
+from gputree.table import Frame, Table, as_table, take_columns, value_at
 
 TASK_CELLS = 1 << 20
 _GUIDE_CELLS = 2048
@@ -20,12 +20,16 @@ _BLOCK_ROWS = 128
 
 
 def quantize(state: State, n_bins: int) -> np.ndarray:
-    X, workers = state.X, state.workers
     edges, state.borders = find_edges(
-        X, state.entries.rows, state.n_categories, n_bins, False, workers
+        state.X, state.entries.rows, state.n_categories, n_bins, False, state.workers
     )
-    codes: Array = np.empty((X.shape[0], bins.padded_width(X.shape[1])), bins.code_dtype(n_bins))
-    Encoder(edges).fill(X, codes, workers)
+    return encode(state, edges)
+
+
+def encode(state: State, edges: np.ndarray) -> np.ndarray:
+    shape = state.X.shape[0], bins.padded_width(len(edges))
+    codes: Array = np.empty(shape, bins.code_dtype(edges.shape[1] + 1))
+    Encoder(edges).fill(state.X, codes, state.workers)
     return codes
 
 
@@ -65,10 +69,13 @@ class Encoder:
     def fill(self, X: Any, codes: np.ndarray, workers: Workers) -> None:
         """Encode a whole table as `codes[row, column]`."""
         table, (n_rows, width) = as_table(X), codes.shape
-        workers.run(
-            lambda span: self.encode(table, span, codes[span].reshape(-1), (width, 1)),
-            spans_of(n_rows, max(_BLOCK_ROWS, TASK_CELLS // width)),
-        )
+
+        def fill_span(span: slice) -> None:
+            self.encode(table, span, codes[span].reshape(-1), (width, 1))
+            if isinstance(X, Frame):
+                X.release()
+
+        workers.run(fill_span, spans_of(n_rows, max(_BLOCK_ROWS, TASK_CELLS // width)))
 
 
 @compiled
@@ -170,11 +177,22 @@ def _encode(
 
 
 def zoom(state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray) -> None:
+    pivots = np.empty((len(nodes), state.histograms.shape[2] - 2))
+    _sample_pivots(state.table, state.entries.rows, nodes, features, pivots)
+    recode(state, nodes, features, pieces, as_edges(pivots))
+
+
+def as_edges(pivots: np.ndarray) -> np.ndarray:
+    """Changes them in place."""
+    pivots.sort()
+    _pivots_to_edges(pivots)
+    return pivots
+
+
+def recode(
+    state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray, edges: np.ndarray
+) -> None:
     table, rows = state.table, state.entries.rows
-    edges = np.empty((len(nodes), state.histograms.shape[2] - 2))
-    _sample_pivots(table, rows, nodes, features, edges)
-    edges.sort()
-    _pivots_to_edges(edges)
     state.workers.run(
         lambda span: _recode(table, rows, nodes, pieces[span], features, edges, state.codes),
         spans_by(pieces["part"]),

@@ -126,9 +126,28 @@ def refine(
     windows: np.ndarray,
     offsets: np.ndarray,
 ) -> np.ndarray:
-    count = int(windows["size"].sum())
+    found = read_windows(state, pieces, offsets, int(windows["size"].sum()))
+    return search_windows(state, state.entries, nodes, cuts, windows, *found)
+
+
+def read_windows(
+    state: State, pieces: np.ndarray, offsets: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
     values, positions = np.empty(count), np.empty(count, np.int32)
     _gather(state.spare, state.marks, pieces, offsets.copy(), values, positions)
+    return values, positions
+
+
+def search_windows(
+    state: State,
+    entries: Entries,
+    nodes: np.ndarray,
+    cuts: np.ndarray,
+    windows: np.ndarray,
+    values: np.ndarray,
+    positions: np.ndarray,
+) -> np.ndarray:
+    count = len(values)
     ranked, weights = np.empty((2, count), np.int64)
     targets = np.empty(count * state.rules.n_outputs, np.int64)
     found = Gathered(values, positions, ranked, Amounts(weights, targets))
@@ -142,7 +161,7 @@ def refine(
             order = order[np.argsort(window_of[order], kind="stable")]
         values[items], positions[items] = values[items][order], positions[items][order]
         left = np.empty(state.histograms.shape[3] - state.rules.weighted, np.int64)
-        _search(state.rules, state.histograms, state.entries, nodes, cuts, own, found, left)
+        _search(state.rules, state.histograms, entries, nodes, cuts, own, found, left)
 
     state.workers.run(search, spans_by(windows["offset"] // REFINE_TASK_ROWS))
     return windows

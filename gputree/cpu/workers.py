@@ -24,10 +24,9 @@ def usable_cores() -> int:
     return min(joblib.cpu_count(), numba.config.NUMBA_NUM_THREADS)
 
 
-def thread_count(n_jobs: int | None) -> int:
-    if n_jobs is None:
-        return usable_cores()
-    return int(n_jobs) if n_jobs > 0 else max(1, usable_cores() + 1 + int(n_jobs))
+def thread_count(n_jobs: int | None, n_cores: int = 0) -> int:
+    wanted = int(n_jobs or -1)
+    return wanted if wanted > 0 else max(1, (n_cores or usable_cores()) + 1 + wanted)
 
 
 class Workers:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gputree.engine.arithmetic import choose, count_below, product, wide
-from gputree.engine.records import Array, Rules
+from gputree.engine.arithmetic import at, choose, count_below, product, wide
+from gputree.engine.records import NONE, Array, Rules
 from gputree.jit import inlined
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -136,9 +136,14 @@ def draw_of(rules: Rules, seed: Any, feature: int) -> int:
 
 
 @inlined
-def drawn_row(cumulative: Array, n_rows: int, seed: Any, draw: int) -> int:
-    """A bootstrap's draw. With a `cumulative` weight for each row, it is in proportion to them."""
-    share = hashed_share(seed, draw)
-    if len(cumulative) == 1:
-        return int(share * n_rows)
-    return count_below(cumulative, math.floor(share * cumulative[n_rows - 1]) + 0.5)
+def drawn_row(cumulative: Array, stretches: Array, n_rows: int, seed: Any, draw: int) -> int:
+    """A bootstrap's draw, or NONE if another worker has that row: see `spread.stretches_of`.
+
+    With a `cumulative` weight for each row, it is in proportion to them.
+    """
+    ends = stretches[0]
+    point = math.floor(hashed_share(seed, draw) * ends[len(ends) - 1]) + 0.5
+    point = max(point - stretches[1, at(count_below(ends, point))], float(NONE))
+    if len(cumulative) == 1 or point < 0.0:
+        return min(int(point), n_rows - 1)
+    return count_below(cumulative, point)

@@ -9,8 +9,6 @@ number of entries in front of it when the fit is weighted.
 import math
 import sys
 
-import numpy as np
-
 from gputree.engine.arithmetic import LN2, product, unit_of
 from gputree.engine.criteria import measures_information
 from gputree.engine.records import GINI, POISSON, SQUARED_ERROR, Entries, Record, Rules
@@ -23,11 +21,6 @@ _LARGEST = sys.float_info.max
 def weight_scale(n_entries: int) -> float:
     """The integer for a frame's heaviest weight is at most twice this: sums stay below 2⁶²."""
     return 2.0 ** (61 - n_entries.bit_length())
-
-
-def whole_weights(weights: np.ndarray) -> np.ndarray:
-    """In proportion, as floats whose sums are exact and can still hold a half."""
-    return np.ceil(np.ldexp(weights, 52 - len(weights).bit_length() - np.frexp(weights.max())[1]))
 
 
 def target_unit(low: float, high: float) -> float:

@@ -31,7 +31,8 @@ def child_range(node: Record, cut: Record, piece: Record, side: int) -> tuple[in
 
 @inlined
 def child_anchor(node: Record, cut: Record, parted: Entries, side: int) -> int:
-    return parted.rows[node.start + side * cut.left_size]
+    """A worker of a cluster may have none of a child's entries."""
+    return parted.rows[node.start + min(side * cut.left_size, node.size - 1)]
 
 
 @inlined

@@ -29,3 +29,8 @@ def first_pieces(pieces: np.ndarray) -> np.ndarray:
 def starts_of(sizes: np.ndarray) -> np.ndarray:
     """Where each of some runs starts when they are laid end to end."""
     return np.cumsum(sizes, axis=0) - sizes
+
+
+def positions_in(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Every position of some runs, one run after another."""
+    return np.repeat(starts - starts_of(sizes), sizes) + np.arange(sizes.sum())

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gputree.devices import is_on_gpu, to_host
 from gputree.engine.records import Array
 from gputree.estimators import parameters
-from gputree.estimators.common import TableEstimator, record_classes
+from gputree.estimators.common import TableEstimator, by_partition, record_classes
 from gputree.estimators.explaining import Stump, binary_stump, check_reached, path_to, split_table
 from gputree.estimators.problem import Problem, row_count
 from gputree.estimators.sizing import grow_and_prune
@@ -55,6 +55,7 @@ class BaseDecisionTree(MultiOutputMixin, TableEstimator):
     n_outputs_: int
     criterion: str
     max_features: float | str | None
+    ccp_alpha: float | str
     ccp_cost: str
     _class_weights: list[np.ndarray]
 
@@ -68,7 +69,12 @@ class BaseDecisionTree(MultiOutputMixin, TableEstimator):
 
         With `check_input=False`, the names of the columns are not recorded.
         """
-        return self._all_or_nothing(self._fit, X, y, sample_weight, check_input, True)
+        return self._all_or_nothing(self._fit, (X, y, sample_weight), check_input, True)
+
+    def _local_settings(self) -> list[str]:
+        return super()._local_settings() + [f"ccp_alpha={self.ccp_alpha!r}"] * isinstance(
+            self.ccp_alpha, str
+        )
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, check_input: bool, prunes: bool) -> None:
         source, targets = self._accept(X, y, sample_weight)
@@ -101,6 +107,7 @@ class BaseDecisionTree(MultiOutputMixin, TableEstimator):
         table = self._encode_table(X, tree.schema, tree.is_used, check_input)
         return tree.look_up(table, is_on_gpu(X), maps, self.n_jobs)
 
+    @by_partition
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """The number of each row's leaf. With `check_input=False`, columns count by position."""
         return self._look_up(X, check_input)
@@ -165,7 +172,9 @@ class BaseDecisionTree(MultiOutputMixin, TableEstimator):
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow a whole tree. Returns the `ccp_alphas` that prune it, and the `impurities` left."""
         whole = clone(self)
-        whole._fit(X, y, sample_weight, check_input=True, prunes=False)
+        whole.set_params(ccp_alpha=0.0)._all_or_nothing(
+            whole._fit, (X, y, sample_weight), True, False
+        )
         return whole._complexity().path()
 
     @property

@@ -11,12 +11,19 @@ from gputree.boosting.quantiles import quantile_of
 from gputree.devices import array_module, to_host
 from gputree.engine.boost import records
 from gputree.engine.boost.records import Rules
-from gputree.engine.fixed_point import whole_weights
 from gputree.engine.records import Array
 from gputree.estimators import targets as checks
 from gputree.estimators.boosting_base import BaseBoosting
-from gputree.estimators.common import Classifier, Regressor, labels_at, refuse_other_classes
+from gputree.estimators.common import (
+    Classifier,
+    Regressor,
+    by_partition,
+    labels_at,
+    refuse_other_classes,
+)
 from gputree.estimators.targets import Targets
+from gputree.spread import each, kept
+from gputree.sums import totals_by, weighted_mean, whole_weights
 
 _LEAST_SHARE = 1e-15  # of a class that has no weight
 
@@ -82,16 +89,17 @@ class HistGradientBoostingClassifier(Classifier, BaseBoosting):
             refuse_other_classes([self.classes_], targets.classes)
         self.classes_ = targets.classes[0]
         loss = records.SOFTMAX if len(self.classes_) > 2 else records.LOGISTIC
-        return to_host(targets.numbers).astype(np.float64), loss, 0.0
+        return kept(_as_targets, targets.numbers), loss, 0.0
 
     def _held_out_targets(self, y: Any, n_rows: int) -> np.ndarray:
-        numbers = checks.number_among([self.classes_], y, n_rows)
-        if numbers.shape[1] > 1 or numbers.min() < 0:
+        classes, numbers = checks.number_labels(y, n_rows)
+        places = checks.places_among(self.classes_, classes[0])
+        if len(classes) > 1 or places.min() < 0:
             raise ValueError(f"y must have one of the classes {self.classes_} in each row.")
-        return numbers[:, 0]
+        return kept(_as_targets, kept(checks.looked_up, numbers[0], places))
 
     def _baseline(self, targets: np.ndarray, weights: np.ndarray, _rules: Rules) -> np.ndarray:
-        totals = np.bincount(targets.astype(np.intp), weights, max(2, len(self.classes_)))
+        totals = totals_by(weights, targets, max(2, len(self.classes_)))
         logs = np.array([math.log(max(share, _LEAST_SHARE)) for share in totals / totals.sum()])
         return logs - logs.mean() if len(logs) > 2 else logs[1:] - logs[0]
 
@@ -110,13 +118,16 @@ class HistGradientBoostingClassifier(Classifier, BaseBoosting):
         shares = xp.exp(raws - raws.max(axis=1, keepdims=True))
         return shares / shares.sum(axis=1, keepdims=True)
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """Each row's most probable class."""
         return self._labels(self._raws(X))
 
+    @by_partition
     def predict_proba(self, X: Any) -> Array:
         return self._shares(self._raws(X))
 
+    @by_partition
     def decision_function(self, X: Any) -> Array:
         """The log odds of the second of two classes, or `[row, class]` logits."""
         return _flattened(self._raws(X))
@@ -130,6 +141,10 @@ class HistGradientBoostingClassifier(Classifier, BaseBoosting):
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         return map(_flattened, self._staged_raws(X))
+
+
+def _as_targets(values: Array) -> np.ndarray:
+    return to_host(values).astype(np.float64, copy=False) + 0.0
 
 
 def _flattened(raws: Array) -> Array:
@@ -183,7 +198,7 @@ class HistGradientBoostingRegressor(Regressor, BaseBoosting):
         if self.loss == "poisson":
             checks.check_counts(targets)
         elif self.loss == "gamma":
-            checks.refuse_not_positive(targets)
+            each(checks.refuse_not_positive, targets)
         return targets
 
     def _learn_targets(self, targets: Targets, is_warm: bool) -> tuple[np.ndarray, int, float]:
@@ -197,7 +212,7 @@ class HistGradientBoostingRegressor(Regressor, BaseBoosting):
                 f"A warm start cannot change to loss={self.loss!r}, whose link differs."
             )
         quantile = self.quantile if self.quantile and self.loss == "quantile" else 0.5
-        return to_host(targets.values) + 0.0, loss, float(quantile)
+        return kept(_as_targets, targets.values), loss, float(quantile)
 
     def _held_out_targets(self, y: Any, n_rows: int) -> np.ndarray:
         targets = self._check_targets(y, None, n_rows)
@@ -209,8 +224,7 @@ class HistGradientBoostingRegressor(Regressor, BaseBoosting):
         if rules.loss == records.PINBALL:
             whole = whole_weights(weights) if rules.weighted else None
             return np.array([quantile_of(targets, whole, rules.quantile)])
-        # Shares of the weight cannot overflow, and a constant target keeps its value.
-        mean = np.clip((weights / weights.sum() * targets).sum(), targets.min(), targets.max())
+        mean = weighted_mean(targets, weights)
         return np.array([math.log(max(mean, 1e-300)) if rules.loss in records.LOG_LINKED else mean])
 
     def _values(self, raws: Array) -> Array:
@@ -220,6 +234,7 @@ class HistGradientBoostingRegressor(Regressor, BaseBoosting):
             else raws[:, 0]
         )
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         return self._values(self._raws(X))
 

@@ -21,9 +21,11 @@ from gputree.estimators.features import directions_of, subset_sizes
 from gputree.estimators.interactions import interactions_of, listed_directions
 from gputree.estimators.stopping import Stopping
 from gputree.estimators.targets import Targets, check_one_output
-from gputree.estimators.validation import Rows, divide_rows, scored_parts
+from gputree.estimators.validation import Rows, divide_rows, followed_by, scored_parts
 from gputree.grove import Grove, add_up, empty_grove
 from gputree.progress import progress
+from gputree.spread import is_spread, kept, summed
+from gputree.sums import total, weighted_mean
 from gputree.tables.codings import Schema
 from gputree.training import Place, run_on_device
 
@@ -86,10 +88,14 @@ class BaseBoosting(TableEstimator):
 
         Early stopping scores `X_val` if it is given, and otherwise holds out some rows of X.
         """
-        validation = X_val, y_val, sample_weight_val
-        return self._all_or_nothing(self._fit, X, y, sample_weight, validation)
+        examples = X, y, sample_weight, X_val, y_val, sample_weight_val
+        return self._all_or_nothing(self._fit, examples)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, validation: tuple) -> None:
+    def _local_settings(self) -> list[str]:
+        has_scorer = self.early_stopping is not False and self.scoring != "loss"
+        return [f"scoring={self.scoring!r}"] * has_scorer
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, *validation: Any) -> None:
         source, targets = self._accept(X, y, sample_weight)
         _check_shapes(source, y, targets)
         is_warm = self.warm_start and "_grove" in vars(self)
@@ -103,17 +109,18 @@ class BaseBoosting(TableEstimator):
         values, self._fitted_loss, quantile = self._learn_targets(targets, is_warm)
         rows = divide_rows(self, source, values, to_host(targets.weights), validation)
         self.do_early_stopping_ = rows.stops_early
+        given = (X, validation[0])[: len(rows.sources)]
+        earlier = [self._raws_by_label(own) for own in given] if is_warm else []
         if is_warm:
             table, schema = self._relearn_table(X, source, targets, self._grove.schema)
         else:
             table, schema = self._learn_table(X, source, targets)
-        training = None if is_warm else np.flatnonzero(rows.weights > 0)
-        table, schema = coarsened(table, schema, training, int(self.max_bins))
+        table, schema = coarsened(
+            table, schema, None if is_warm else rows.weights, int(self.max_bins)
+        )
         others = [self._encode_for_training(validation[0], schema) for _ in rows.sources[1:]]
-        given = (X, validation[0])[: len(rows.sources)]
-        earlier = [to_host(self._raws(own)) for own in given] if is_warm else []
         task = self._task([table, *others], schema, targets, rows, quantile, earlier)
-        load = _TREES_PER_ROUND * len(task.raws) * self.max_iter
+        load = _TREES_PER_ROUND * task.n_labels * self.max_iter
         (self._grove, scores), self.device_ = run_on_device(
             lambda place: self._boost(task, schema, rows, place, is_warm),
             table,
@@ -134,12 +141,12 @@ class BaseBoosting(TableEstimator):
         earlier: list[np.ndarray],
     ) -> Task:
         """In a warm start, `earlier` are the raw predictions for each table."""
-        n_features, is_training = self.n_features_in_, rows.weights > 0
-        # In units near their mean, so that scaling all weights changes no split.
-        unit = (
-            2.0 ** round(math.log2(rows.weights[is_training].mean())) if rows.is_weighted else 1.0
-        )
-        weights = rows.weights / unit
+        n_features, weights, unit = self.n_features_in_, rows.weights, 1.0
+        if rows.is_weighted:  # in units near their mean, so that scaling them all changes no split
+            own = kept(_in_training, weights, weights)
+            unit = 2.0 ** round(math.log2(total(own) / summed(len, own)))
+            weights = kept(np.divide, weights, unit)
+        training = kept(_in_training, rows.targets, weights), kept(_in_training, weights, weights)
         rules = Rules(
             loss=self._fitted_loss,
             quantile=quantile,
@@ -150,14 +157,14 @@ class BaseBoosting(TableEstimator):
             max_leaves=int(min(self.max_leaf_nodes or 2**31, 2**31)),
             min_leaf=int(min(self.min_samples_leaf, MAX_ROWS)),
             weighted=int(rows.is_weighted),
-            row_hessian=_row_hessian(self._fitted_loss, rows),
+            row_hessian=_row_hessian(self._fitted_loss, *training),
         )
         if earlier:
-            raws = np.concatenate(earlier).T
+            raws = kept(followed_by, *earlier) if len(earlier) > 1 else earlier[0]
         else:
-            base = self._baseline(rows.targets[is_training], weights[is_training], rules)
+            base = self._baseline(*training, rules)
             self._grove, raws = empty_grove(base, n_features, schema), base[:, None]
-        self.n_trees_per_iteration_ = len(raws)
+        self.n_trees_per_iteration_ = len(self._grove.base)
         listed = listed_directions(self.monotonic_cst, vars(self).get("feature_names_in_"))
         n_categories = subset_sizes(schema, n_features)
         return Task(
@@ -167,6 +174,7 @@ class BaseBoosting(TableEstimator):
             rows.targets,
             weights,
             raws,
+            self.n_trees_per_iteration_,
             n_categories,
             directions_of(listed, schema, n_features, targets),
             int(self.max_bins),
@@ -204,7 +212,7 @@ class BaseBoosting(TableEstimator):
 
     def _scoring_of(self, rows: Rows) -> tuple:
         """A warm start goes on from the earlier scores only if this is the same."""
-        return self.do_early_stopping_, self.scoring, self.loss, bool(rows.weights.min() < 0)
+        return self.do_early_stopping_, self.scoring, self.loss, rows.holds_out
 
     def _fitted_grove(self) -> Grove:
         if "_grove" not in vars(self):
@@ -226,6 +234,12 @@ class BaseBoosting(TableEstimator):
             self._encode_table(X, grove.schema, grove.is_used), is_on_gpu(X), self.n_jobs
         )
 
+    def _raws_by_label(self, X: Any) -> Array:
+        """`[label, row]`, on the host or beside a cluster's rows."""
+        if is_spread(X):
+            return X.results_of(copy.copy(self)._raws, len(self._grove.base))
+        return to_host(self._raws(X)).T
+
     def _staged_raws(self, X: Any) -> Iterator[Array]:
         grove = self._fitted_grove()
         table, n_labels = self._encode_table(X, grove.schema, grove.is_used), len(grove.base)
@@ -235,14 +249,15 @@ class BaseBoosting(TableEstimator):
             yield sums.copy()
 
 
-def _row_hessian(loss: int, rows: Rows) -> float:
+def _in_training(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return values[weights > 0]
+
+
+def _row_hessian(loss: int, targets: Array, weights: Array) -> float:
     """Poisson's hessians are as small as its targets, and tiny ones would allow no split."""
     if loss != POISSON:
         return 1.0
-    is_training = rows.weights > 0
-    weights = rows.weights[is_training]
-    mean = (weights / weights.sum() * rows.targets[is_training]).sum()
-    return math.ldexp(1.0, max(-800, min(0, math.frexp(mean)[1] + 10)))
+    return math.ldexp(1.0, max(-800, min(0, math.frexp(weighted_mean(targets, weights))[1] + 10)))
 
 
 def _check_shapes(source: Any, y: Any, targets: Targets) -> None:

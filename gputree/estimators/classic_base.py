@@ -17,7 +17,14 @@ from gputree.devices import array_module, is_on_gpu, to_host
 from gputree.engine.classic.records import Method
 from gputree.engine.records import ENTROPY, MAX_ROWS, Array
 from gputree.estimators import parameters
-from gputree.estimators.common import Classifier, TableEstimator, labels_at, log_of, record_classes
+from gputree.estimators.common import (
+    Classifier,
+    TableEstimator,
+    by_partition,
+    labels_at,
+    log_of,
+    record_classes,
+)
 from gputree.estimators.explaining import Stump, check_reached, parts_in, split_table
 from gputree.estimators.problem import check_limits
 from gputree.estimators.targets import Targets, check_labels, check_one_output
@@ -85,7 +92,10 @@ class BaseClassicTree(Classifier, TableEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow and prune. A fit that fails or is interrupted leaves the model as it was."""
-        return self._all_or_nothing(self._fit, X, y, sample_weight)
+        return self._all_or_nothing(self._fit, (X, y, sample_weight))
+
+    def _local_settings(self) -> list[str]:
+        return [type(self).__name__]
 
     def _recipe(self, schema: Schema, n_features: int, n_classes: int, cases: float) -> Recipe:
         plan, counts = self._plan(), np.zeros(n_features, np.int64)
@@ -159,6 +169,7 @@ class BaseClassicTree(Classifier, TableEstimator):
         _refuse_sparse(table, self)
         return table
 
+    @by_partition
     def predict_proba(self, X: Any) -> Array:
         """The classes' shares in the leaves that each row reaches, or in the votes of its rules."""
         table = self._encode(X)
@@ -166,9 +177,11 @@ class BaseClassicTree(Classifier, TableEstimator):
         shares = joint_shares(members, table, is_on_gpu(X), self.n_jobs)
         return shares if len(self.classes_) > 1 else shares[:, :1] / shares[:, :1]
 
+    @by_partition
     def predict_log_proba(self, X: Any) -> Array:
         return log_of(self.predict_proba(X))
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """Each row's most probable class, or its least costly one. On a tie, the first."""
         numbers = self.classes_of_shares(self.predict_proba(X))
@@ -184,6 +197,7 @@ class BaseClassicTree(Classifier, TableEstimator):
             savings += shares[:, label : label + 1] * costs
         return savings.argmax(axis=1)
 
+    @by_partition
     def apply(self, X: Any) -> Array:
         """Each row's leaf in `tree_`, or the split at which it spreads or stays."""
         table = self._encode(X)

@@ -1,8 +1,9 @@
 """What every estimator does with its parameters and its tables."""
 
+import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -15,8 +16,11 @@ from gputree.engine.records import MAX_ROWS, Array
 from gputree.estimators import parameters
 from gputree.estimators.features import categorical_mask
 from gputree.estimators.targets import Targets, check_weights
+from gputree.spread import is_dask, is_spread
 from gputree.tables.codings import Schema
 from gputree.tables.reading import FLOAT_DTYPES
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _is_float_matrix(X: Any) -> bool:
@@ -37,6 +41,25 @@ def _refuse_another_order(expected: list[str], names: list[Any] | None) -> None:
         )
 
 
+def _header_of(X: Any) -> Any:
+    """Something with the columns of X, which scikit-learn can read."""
+    return X.header if is_spread(X) else X
+
+
+def by_partition(method: Method) -> Method:
+    """Let a method that predicts row by row take a Dask collection, and give a lazy Dask array."""
+
+    @functools.wraps(method)
+    def predict(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X, *arguments, **options)
+        from gputree.cluster.prediction import lazily
+
+        return lazily(self, method.__name__, X, arguments, options)
+
+    return cast(Method, predict)
+
+
 class TableEstimator(BaseEstimator):
     _own_checks: ClassVar[parameters.Checks] = {}
     is_categorical_: np.ndarray | None
@@ -55,14 +78,31 @@ class TableEstimator(BaseEstimator):
         defaults = {each.name: each.default for each in listed if each.default is not each.empty}
         super().__setstate__({**defaults, **state})
 
-    def _all_or_nothing(self, fit: Callable[..., None], *arguments: Any) -> Self:
+    def _all_or_nothing(self, fit: Callable[..., None], examples: tuple, *options: Any) -> Self:
+        """`examples` are X, y and their weights, and perhaps three more to validate on."""
         before = dict(vars(self))
         try:
-            fit(*arguments)
+            if is_dask(examples[0]):
+                self._fit_on_cluster(fit, examples, options)
+            else:
+                fit(*examples, *options)
         except BaseException:
             self.__dict__ = before
             raise
         return self
+
+    def _fit_on_cluster(self, fit: Callable[..., None], examples: tuple, options: tuple) -> None:
+        from gputree.cluster.loading import on_workers
+
+        parameters.check_parameters(self, self._own_checks)
+        for setting in self._local_settings():
+            raise ValueError(f"{setting} cannot run on a cluster. It needs a table in memory.")
+        with on_workers(examples, self.n_jobs) as spread:
+            fit(*spread, *options)
+
+    def _local_settings(self) -> list[str]:
+        """Those of its settings that need all the rows in one place."""
+        return ["criterion='absolute_error'"] * (vars(self).get("criterion") == "absolute_error")
 
     def _check_targets(self, y: Any, weights: Array | None, n_rows: int) -> Targets:
         raise NotImplementedError
@@ -82,8 +122,8 @@ class TableEstimator(BaseEstimator):
         self, X: Any, source: Any, targets: Targets, records_names: bool = True
     ) -> tuple[Any, Schema]:
         self.__dict__.pop("feature_names_in_", None)
-        if hasattr(X, "columns") and records_names:
-            validate_data(self, X, skip_check_array=True)
+        if hasattr(header := _header_of(X), "columns") and records_names:
+            validate_data(self, header, skip_check_array=True)
         self.n_features_in_, chosen = source.shape[1], self._categorical_mask(source)
         table, schema = tables.learn(source, chosen, targets.weighty_rows(), self.n_jobs)
         self._record_schema(schema)
@@ -105,24 +145,29 @@ class TableEstimator(BaseEstimator):
             return X
         source = tables.accept(X, self)
         if check_input or source.shape[1] != len(is_used):
-            given = X if hasattr(X, "columns") else source
-            if checks_names:
-                _refuse_another_order(self.feature_names_in_.tolist(), tables.names_of(source))
-            validate_data(self, given, reset=False, skip_check_array=True)
+            self._check_columns(X, source, checks_names)
         return tables.encode(source, schema, is_used, self.n_jobs)
+
+    def _check_columns(self, X: Any, source: Any, checks_names: bool) -> None:
+        if checks_names:
+            _refuse_another_order(self.feature_names_in_.tolist(), tables.names_of(source))
+        given = X if hasattr(X, "columns") else _header_of(source)
+        validate_data(self, given, reset=False, skip_check_array=True)
 
     def _relearn_table(
         self, X: Any, source: Any, targets: Targets, earlier: Schema
     ) -> tuple[Any, Schema]:
         """The table of a warm start."""
-        table, chosen = self._encode_for_training(X, earlier), self._categorical_mask(source)
+        self._check_columns(X, source, "feature_names_in_" in vars(self))
+        chosen = self._categorical_mask(source)
         if (
             chosen is not None
             and (chosen != (False if self.is_categorical_ is None else self.is_categorical_)).any()
         ):
             raise ValueError("A warm start cannot change which features are categorical.")
         schema = tables.relearn(source, earlier, targets.weighty_rows(), self.n_jobs)
-        return (table if schema is earlier else self._encode_for_training(X, schema)), schema
+        every = np.ones(self.n_features_in_, bool)
+        return tables.searchable(tables.encode(source, schema, every, self.n_jobs)), schema
 
     def _encode_for_training(self, X: Any, schema: Schema) -> Any:
         """Rows that a fit reads after it has learned its schema."""
@@ -139,9 +184,7 @@ class Classifier(ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows predicted right."""
-        return accuracy_score(
-            to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight)
-        )
+        return _score(accuracy_score, self, X, y, sample_weight)
 
 
 class Regressor(RegressorMixin):
@@ -149,7 +192,15 @@ class Regressor(RegressorMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R²."""
-        return r2_score(to_host(y), to_host(self.predict(X)), sample_weight=to_host(sample_weight))
+        return _score(r2_score, self, X, y, sample_weight)
+
+
+def _score(measure: Callable[..., float], model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    if is_dask(X):
+        from gputree.cluster.scoring import score
+
+        return score(model, X, y, sample_weight)
+    return measure(to_host(y), to_host(model.predict(X)), sample_weight=to_host(sample_weight))
 
 
 def log_of(shares: Array | list[Array]) -> Array:

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from gputree.devices import to_host
-from gputree.engine.records import FEATURE
+from gputree.engine.records import FEATURE, Array
 from gputree.engine.subsets import FREE_CATEGORIES
 from gputree.estimators.targets import Targets
+from gputree.spread import kept, summed
+from gputree.sums import largest, total
 from gputree.tables.codings import Schema
 from gputree.tables.columns import Column
 from gputree.tables.reading import each_column
@@ -113,6 +115,10 @@ def subset_sizes(schema: Schema, n_features: int) -> np.ndarray:
     )
 
 
+def _shares_of(weights: Array, heaviest: float) -> np.ndarray:
+    return to_host(weights[weights > 0]) / heaviest
+
+
 def describe_features(
     model: Any, schema: Schema, shape: tuple[int, int], targets: Targets
 ) -> np.ndarray:
@@ -120,10 +126,10 @@ def describe_features(
     n_entries, n_features = shape
     features, unevenness = np.zeros(n_features, FEATURE), 1.0
     if schema and targets.weights is not None:
-        weights = to_host(targets.weights)
-        weights = weights[weights > 0] / weights.max()
+        shares = kept(_shares_of, targets.weights, largest(targets.weights))
+        n_entries = summed(len, shares)
         # Chance counts for more when a few rows hold most of the weight.
-        n_entries, unevenness = len(weights), np.mean(weights**2) / np.mean(weights) ** 2
+        unevenness = n_entries * total(kept(np.square, shares)) / total(shares) ** 2
     if model.monotonic_cst is not None:
         features["direction"] = directions_of(model.monotonic_cst, schema, n_features, targets)
     if schema:

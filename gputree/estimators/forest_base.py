@@ -18,6 +18,7 @@ from gputree.estimators import parameters
 from gputree.estimators.base import BaseDecisionTree
 from gputree.estimators.common import (
     TableEstimator,
+    by_partition,
     classes_of,
     record_classes,
     refuse_other_classes,
@@ -30,6 +31,7 @@ from gputree.forests.forest import Addition, Forest
 from gputree.forests.out_of_bag import out_of_bag_means
 from gputree.grove import empty_grove, join_ensembles
 from gputree.progress import progress
+from gputree.sums import total
 from gputree.tables import levels
 from gputree.tables.codings import Schema
 from gputree.training import Trainer, train
@@ -99,7 +101,7 @@ class BaseForest(MultiOutputMixin, TableEstimator):
 
         With `bootstrap`, rows are drawn in proportion to their weights.
         """
-        return self._all_or_nothing(self._fit, X, y, sample_weight)
+        return self._all_or_nothing(self._fit, (X, y, sample_weight))
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         source, targets = self._accept(X, y, sample_weight)
@@ -124,6 +126,9 @@ class BaseForest(MultiOutputMixin, TableEstimator):
         if self.oob_score:
             self._score_out_of_bag(out_of_bag_means(self._forest, table, self.n_jobs), targets)
 
+    def _local_settings(self) -> list[str]:
+        return super()._local_settings() + ["oob_score"] * bool(self.oob_score)
+
     def _bootstrap_for(self, targets: Targets) -> Bootstrap | None:
         if not self.bootstrap:
             if self.max_samples is not None:
@@ -135,7 +140,7 @@ class BaseForest(MultiOutputMixin, TableEstimator):
         if n_draws is None:
             n_draws = n_rows
         elif not isinstance(n_draws, Integral):
-            n_draws = n_draws * (n_rows if weights is None else float(weights.sum()))
+            n_draws = n_draws * (n_rows if weights is None else total(weights))
             if n_draws < min(n_rows, max(10, n_rows ** (1 / 3))):
                 warnings.warn(
                     f"max_samples={self.max_samples!r} gives a low number of bootstrap samples: "
@@ -236,7 +241,7 @@ class BaseForest(MultiOutputMixin, TableEstimator):
         """The rows that each tree drew, ascending, and as often as it drew them."""
         return [
             np.arange(fit.n_rows, dtype=np.int32).repeat(
-                fit.bootstrap.counts(state, np) if fit.bootstrap else 1
+                fit.bootstrap.urn(np).counts(state) if fit.bootstrap else 1
             )
             for fit, state in self._fitted_forest().origins()
         ]
@@ -245,11 +250,12 @@ class BaseForest(MultiOutputMixin, TableEstimator):
     def feature_importances_(self) -> np.ndarray:
         """The mean of the importances in the trees that have a split."""
         forest = self._fitted_forest()
-        total = np.zeros(self.n_features_in_)
+        shares = np.zeros(self.n_features_in_)
         for number in range(len(forest)):
-            total += forest.tree(number).compute_feature_importances()
-        return total / (total.sum() or 1.0)
+            shares += forest.tree(number).compute_feature_importances()
+        return shares / (shares.sum() or 1.0)
 
+    @by_partition
     def apply(self, X: Any) -> Array:
         """`[row, tree]`: the number of each row's leaf."""
         table, grove = self._encoded(X), self._forest.grove

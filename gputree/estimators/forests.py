@@ -10,7 +10,14 @@ from gputree.devices import array_module, to_host
 from gputree.engine.records import Array
 from gputree.estimators import targets as checks
 from gputree.estimators import trees
-from gputree.estimators.common import Classifier, Regressor, classes_of, labels_at, log_of
+from gputree.estimators.common import (
+    Classifier,
+    Regressor,
+    by_partition,
+    classes_of,
+    labels_at,
+    log_of,
+)
 from gputree.estimators.forest_base import BaseForest
 from gputree.estimators.targets import Targets
 
@@ -53,6 +60,7 @@ class ForestClassifier(Classifier, BaseForest):
         score = self.oob_score if callable(self.oob_score) else accuracy_score
         self.oob_score_ = score(to_host(targets.numbers).astype(np.intp), shares.argmax(axis=1))
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """The class with the highest mean probability. On a tie, the first."""
         best, classes = self._means(X).argmax(axis=2), classes_of(self)
@@ -61,12 +69,14 @@ class ForestClassifier(Classifier, BaseForest):
         firsts = np.cumsum(self.n_classes_) - self.n_classes_
         return labels_at(np.concatenate(classes), best + array_module(best).asarray(firsts))
 
+    @by_partition
     def predict_proba(self, X: Any) -> Array:
         """The mean of the trees' probabilities. Several outputs give a list."""
         means = self._means(X)
         shares = [means[:, output, : len(own)] for output, own in enumerate(classes_of(self))]
         return shares if self.n_outputs_ > 1 else shares[0]
 
+    @by_partition
     def predict_log_proba(self, X: Any) -> Array:
         return log_of(self.predict_proba(X))
 
@@ -85,6 +95,7 @@ class ForestRegressor(Regressor, BaseForest):
         score = self.oob_score if callable(self.oob_score) else r2_score
         self.oob_score_ = score(to_host(targets.values), self.oob_prediction_)
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """The mean of the trees' predictions."""
         means = self._means(X)

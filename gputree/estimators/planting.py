@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,11 +12,12 @@ from gputree.devices import array_module, move, to_host
 from gputree.engine.records import POISSON, Array, Entries
 from gputree.engine.routing import Ensemble
 from gputree.estimators.problem import Problem
-from gputree.estimators.targets import balancing, make_entries
-from gputree.forests.bootstrap import Bootstrap, root_seed
+from gputree.estimators.targets import balancing, make_entries, weighed
+from gputree.forests.bootstrap import Bootstrap, Urn, root_seed, urn_for
 from gputree.forests.packing import Remainder, pack
 from gputree.grow import grower
 from gputree.pruning.complexity import Complexity
+from gputree.spread import kept, summed
 from gputree.training import Trainer
 from gputree.tree import Tree
 
@@ -36,12 +36,12 @@ class Planting:
     ) -> None:
         self._problem, self._trainer, self._balances = problem, trainer, balances
         xp, targets = trainer.xp, problem.targets
-        self._all = make_entries(targets, None, xp)
+        self._all = kept(make_entries, targets, None, xp)
         load = problem.load_of(self._all, trainer.X.shape[0])
-        self._bootstrap, self._tree_entries = bootstrap, load.n_entries
+        self._urn, self._tree_entries = None, load.n_entries
         if bootstrap:
-            self._bootstrap = bootstrap.on(xp)
-            self._targets = make_entries(targets._replace(weights=None), None, xp).targets
+            self._urn = urn_for(bootstrap, targets.values, targets.weights, xp)
+            self._every_row = kept(make_entries, targets._replace(weights=None), None, xp)
             self._tree_entries = min(load.n_entries, bootstrap.n_draws)
             load = load._replace(
                 n_entries=max(load.n_rows, bootstrap.n_draws),
@@ -82,36 +82,30 @@ class Planting:
         return packed
 
     def _grow_together(self, trainer: Trainer, states: list[int]) -> list[Tree]:
-        problem, xp = self._problem, trainer.xp
-        each = [self._entries(state, xp) for state in states]
-        sizes, extents = [len(own.rows) for own in each], [problem.extent(own) for own in each]
-        entries = each[0]
-        if len(each) > 1 or not self._bootstrap:  # growing reorders them
-            entries = Entries(*map(xp.concatenate, zip(*each, strict=True)))
-        del each
-        growth = problem.growth(sizes, extents, [root_seed(state) for state in states])
+        drawn = [self._entries(state) for state in states]
+        sizes, extents = map(list, zip(*map(self._problem.measure, drawn), strict=True))
+        # Growing reorders them.
+        entries = drawn[0] if len(drawn) == 1 and self._urn else kept(_end_to_end, *drawn)
+        del drawn
+        growth = self._problem.growth(sizes, extents, [root_seed(state) for state in states])
         return trainer.grow(entries, self._rules, growth)
 
-    def _entries(self, state: int, xp: ModuleType) -> Entries:
-        if not self._bootstrap:
+    def _entries(self, state: int) -> Entries:
+        if not self._urn:
             return self._all
-        counts = self._bootstrap.counts(state, xp)
-        rows = xp.flatnonzero(counts > 0)
-        weights = counts[rows].astype(np.float64)
-        if self._balances:
-            weights = self._balanced(rows, weights)
-        return Entries(rows.astype(np.int32), self._targets[rows], weights)
+        entries = kept(_drawn_entries, self._every_row, self._urn, state)
+        return self._balanced(entries) if self._balances else entries
 
-    def _balanced(self, rows: Array, counts: Array) -> Array:
-        values, xp = self._problem.targets.values, array_module(counts)
-        drawn, weights = values[move(rows, array_module(values))].reshape(len(rows), -1), counts
-        for output in range(drawn.shape[1]):
-            classes = move(drawn[:, output], xp).astype(np.int64)
-            totals = to_host(xp.bincount(classes, counts))  # whole numbers add up in any order
-            weights = weights * xp.asarray(balancing(totals))[classes]
-        if drawn.shape[1] > 1:  # the rules count on the same total in every tree
-            weights = weights * (float(counts.sum()) / float(to_host(weights).sum()))
-        return weights
+    def _balanced(self, drawn: Entries) -> Entries:
+        targets, entries = self._problem.targets, drawn
+        for output, count in enumerate(targets.n_classes):
+            classes = kept(_classes_drawn, drawn, targets.values, output)
+            totals = summed(_class_totals, drawn, classes, count)
+            entries = kept(_weighed_entries, entries, classes, balancing(totals))
+        if targets.n_outputs > 1:  # the rules count on the same total in every tree
+            scale = float(drawn.weights.sum()) / float(to_host(entries.weights).sum())
+            entries = entries._replace(weights=entries.weights * scale)
+        return entries
 
     def _finish(self, tree: Tree) -> Packed:
         problem, rules = self._problem, self._rules
@@ -121,3 +115,30 @@ class Planting:
         leaves_suffice = rules.n_outputs == 1 and rules.criterion < POISSON and not is_bounded
         tree = problem.targets.among_all_classes(tree)
         return pack(tree, rules.criterion, rules.n_classes > 0, leaves_suffice)
+
+
+def _end_to_end(*trees: Entries) -> Entries:
+    return Entries(*map(array_module(trees[0].rows).concatenate, zip(*trees, strict=True)))
+
+
+def _drawn_entries(every_row: Entries, urn: Urn, state: int) -> Entries:
+    counts = urn.counts(state)
+    rows = urn.xp.flatnonzero(counts > 0)
+    return Entries(rows.astype(np.int32), every_row.targets[rows], counts[rows].astype(np.float64))
+
+
+def _classes_drawn(drawn: Entries, values: Array, output: int) -> Array:
+    column = values if values.ndim == 1 else values[:, output]
+    classes = column[move(drawn.rows, array_module(values))]
+    return move(classes, array_module(drawn.rows)).astype(np.int64)
+
+
+def _class_totals(drawn: Entries, classes: Array, n_classes: int) -> np.ndarray:
+    """Whole numbers add up in any order."""
+    if not len(classes):
+        return np.zeros(n_classes)
+    return to_host(array_module(classes).bincount(classes, drawn.weights, minlength=n_classes))
+
+
+def _weighed_entries(entries: Entries, classes: Array, factors: np.ndarray) -> Entries:
+    return entries._replace(weights=weighed(classes, factors, entries.weights))

@@ -3,6 +3,7 @@
 import math
 import sys
 from numbers import Integral
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +16,8 @@ from gputree.estimators.features import describe_features
 from gputree.estimators.parameters import features_per_node
 from gputree.estimators.targets import Targets, make_entries
 from gputree.grow import Growth
+from gputree.spread import each, kept
+from gputree.sums import total
 from gputree.tables.codings import Schema
 from gputree.training import Trainer
 from gputree.tree import Tree
@@ -45,6 +48,13 @@ def check_limits(n_sums: int, what: str, n_categories: int) -> None:
             f"X has {n_categories:,} categories and y has {n_sums:,} {what}. The limit on "
             f"their product is {MAX_TALLY_CELLS:,}. Drop the columns that only identify rows."
         )
+
+
+def _measure(entries: Entries) -> tuple[int, float, float, float]:
+    if not len(entries.rows):  # on one worker of a cluster
+        return 0, math.inf, -math.inf, 0.0
+    low, high = float(entries.targets.min()), float(entries.targets.max())
+    return len(entries.rows), low, high, float(entries.weights.max())
 
 
 class Problem:
@@ -86,7 +96,7 @@ class Problem:
 
     def grow(self, trainer: Trainer, rows: np.ndarray | None = None) -> Tree:
         """A whole tree, on all rows or on some that have weight."""
-        entries = make_entries(self.targets, rows, trainer.xp)
+        entries = kept(make_entries, self.targets, rows, trainer.xp)
         load = self.load_of(entries, self.X.shape[0] if rows is None else len(rows))
         growth = self.growth([load.n_entries], [load.extent], [self._seed])
         return trainer.grow(entries, self.rules(load), growth)[0]
@@ -95,21 +105,25 @@ class Problem:
         return Growth(sizes, extents, seeds, int(self.model.max_bins), self._max_leaves)
 
     def load_of(self, entries: Entries, n_rows: int) -> Load:
-        model, weight = self.model, float(len(entries.rows))
-        is_needed = model.min_weight_fraction_leaf or model.min_impurity_decrease
+        model, (n_entries, extent) = self.model, self.measure(entries)
+        weight, is_needed = (
+            float(n_entries),
+            model.min_weight_fraction_leaf or model.min_impurity_decrease,
+        )
         if is_needed and self.targets.weights is not None:
-            weight = float(to_host(entries.weights).sum())
-        return Load(n_rows, len(entries.rows), weight, self.extent(entries), False)
+            weight = total(kept(attrgetter("weights"), entries))
+        return Load(n_rows, n_entries, weight, extent, False)
 
-    def extent(self, entries: Entries) -> Extent:
-        heaviest = float(entries.weights.max())
+    def measure(self, entries: Entries) -> tuple[int, Extent]:
+        """How many there are, and their extent."""
+        sizes, lows, highs, heaviest = zip(*each(_measure, entries), strict=True)
         if self.targets.n_outputs == 1:
-            return float(entries.targets.min()), float(entries.targets.max()), heaviest, 0
+            return sum(sizes), (min(lows), max(highs), max(heaviest), 0)
         rows = to_host(entries.rows)
         outputs = self.targets.values[rows].astype(float, copy=False)
         with np.errstate(over="ignore"):
             reach = min(float(np.abs(outputs - outputs[0]).max()), sys.float_info.max)
-        return -reach, reach, heaviest, int(rows[0])
+        return len(rows), (-reach, reach, heaviest[0], int(rows[0]))
 
     def _n_drawn(self) -> int:
         """Counting only the drawn features forgoes subtraction, and tallies all categories."""

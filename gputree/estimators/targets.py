@@ -1,6 +1,7 @@
 """Checking targets and weights, on whichever device they lie."""
 
 import warnings
+from operator import itemgetter, methodcaller
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from gputree.devices import array_module, cuda_runtime, is_on_gpu, move, to_host
 from gputree.engine.records import Array, Entries
+from gputree.spread import BadRowError, each, is_dask, is_spread, kept, summed
+from gputree.sums import largest, totals_by
 from gputree.tables.distinct import is_absent, number_objects, number_values
 from gputree.tree import Tree
 
@@ -38,12 +41,24 @@ class Targets(NamedTuple):
         is_whole = all(marks.all() for marks in self.has_weight)
         return tree if is_whole else tree.with_classes(self.has_weight)
 
-    def weighty_rows(self) -> np.ndarray | None:
+    def weighty_rows(self) -> Any:
         """Whether each row has weight, on the host. None if all do."""
-        return None if self.weights is None or self.weights.all() else to_host(self.weights > 0)
+        return kept(_has_weight, self.weights) if _has_zeros(self.weights) else None
+
+
+def _has_zeros(weights: Array | None) -> bool:
+    return weights is not None and not all(each(methodcaller("all"), weights))
+
+
+def _has_weight(weights: Array) -> np.ndarray:
+    return to_host(weights > 0)
 
 
 def _as_array(values: Any, name: str, n_rows: int, most_dimensions: int) -> Array:
+    if is_spread(values):
+        return kept(_real, values, name)
+    if is_dask(values):
+        raise TypeError(f"{name} is a Dask collection, and X is not. Compute it first.")
     if sparse.issparse(values):
         raise TypeError(f"{name} is sparse, and must be dense. Convert it with toarray().")
     array = cuda_runtime().as_cupy(values) if is_on_gpu(values) else np.asarray(values)
@@ -52,6 +67,10 @@ def _as_array(values: Any, name: str, n_rows: int, most_dimensions: int) -> Arra
             f"{name} should be a 1d{' or 2d' * (most_dimensions - 1)} array with one value for "
             f"each of the {n_rows} rows of X. Got shape {array.shape}."
         )
+    return _real(array, name)
+
+
+def _real(array: Array, name: str) -> Array:
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {name}.")
     return array
@@ -66,9 +85,9 @@ def _outputs_of(y: Any, n_rows: int) -> list[Array]:
         # As one array, columns of different types would become objects.
         return [_as_array(column.to_native(), "y", n_rows, 1) for column in frame.iter_columns()]
     array = _as_array(y, "y", n_rows, 2)
-    if array.ndim == 1 or array.shape[1] == 1:
-        return [array.reshape(-1)]
-    return list(to_host(array).T)
+    if array.ndim == 1:
+        return [array]
+    return [array.reshape(-1)] if array.shape[1] == 1 else list(to_host(array).T)
 
 
 def _refuse_missing_times(column: Array, name: str) -> None:
@@ -81,7 +100,7 @@ def _refuse_first(is_bad: Array, column: Array, name: str, requirement: str) -> 
         row = int(is_bad.argmax())
         value = to_host(column[row : row + 1]).tolist()[0]
         shown = "NaN" if isinstance(value, float) and np.isnan(value) else repr(value)
-        raise ValueError(f"Input {name} contains {shown} at row {row}. {requirement}")
+        raise BadRowError(f"Input {name} contains {shown}", row, requirement)
 
 
 def _as_finite(column: Array, name: str) -> Array:
@@ -104,9 +123,8 @@ def _joined(outputs: list[Array]) -> Array:
 
 
 def check_values(y: Any, weights: Array | None, n_rows: int) -> Targets:
-    return Targets(
-        _joined([_as_finite(own, "y") for own in _outputs_of(y, n_rows)]), weights, [], [], []
-    )
+    outputs = [kept(_as_finite, own, "y") for own in _outputs_of(y, n_rows)]
+    return Targets(_joined(outputs), weights, [], [], [])
 
 
 def check_one_output(y: Any, targets: Targets) -> None:
@@ -124,6 +142,7 @@ def refuse_negative(values: np.ndarray) -> None:
 
 
 def refuse_not_positive(targets: Targets) -> None:
+    """For the rows of one part."""
     has_weight = targets.weighty_rows()
     for column in to_host(targets.values).reshape(-1, targets.n_outputs).T:
         is_bad = column <= 0 if has_weight is None else (column <= 0) & has_weight
@@ -132,12 +151,16 @@ def refuse_not_positive(targets: Targets) -> None:
 
 def check_counts(targets: Targets) -> None:
     """Poisson's criterion needs a positive mean in every output."""
+    if not np.any(each(_has_counts, targets), axis=0).all():
+        raise ValueError("The sum of y is not positive, as Poisson regression needs it to be.")
+
+
+def _has_counts(targets: Targets) -> np.ndarray:
     values = to_host(targets.values).reshape(-1, targets.n_outputs)
     refuse_negative(values)
     if targets.weights is not None:
         values = values[to_host(targets.weights) > 0]
-    if not values.any(axis=0).all():
-        raise ValueError("The sum of y is not positive, as Poisson regression needs it to be.")
+    return values.any(axis=0)
 
 
 def number_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], list[Array]]:
@@ -151,12 +174,20 @@ def number_among(known: list[np.ndarray], y: Any, n_rows: int) -> np.ndarray:
     classes, numbers = number_labels(y, n_rows)
     targets = np.zeros((n_rows, len(classes)))
     for output, own in enumerate(known[: len(classes)]):
-        places = {label: place for place, label in enumerate(own.tolist())}
-        renumbered = np.array([places.get(label, -1) for label in classes[output].tolist()])
-        if renumbered.max() < 0:
-            raise ValueError(f"y has none of the model's classes, which are {own}.")
-        targets[:, output] = renumbered[to_host(numbers[output]).astype(np.intp)]
+        targets[:, output] = looked_up(to_host(numbers[output]), places_among(own, classes[output]))
     return targets
+
+
+def places_among(known: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    places = {label: place for place, label in enumerate(known.tolist())}
+    found = np.array([places.get(label, -1) for label in classes.tolist()])
+    if found.max() < 0:
+        raise ValueError(f"y has none of the model's classes, which are {known}.")
+    return found
+
+
+def looked_up(numbers: Array, by_class: np.ndarray) -> Array:
+    return array_module(numbers).asarray(by_class)[numbers.astype(np.int64)]
 
 
 def check_labels(
@@ -171,15 +202,18 @@ def check_labels(
         else _class_weights(class_weight, classes, numbers, weights, by_weight)
     )
     weights, among_all = weigh_classes(factors, numbers, weights), _joined(numbers)
-    if weights is not None and not weights.all():
+    if _has_zeros(weights):
         for output, own in enumerate(numbers):
-            has_weight[output] = _class_sizes(own, weights, len(classes[output])) > 0
-            renumbered = array_module(own).asarray(np.cumsum(has_weight[output]) - 1)
-            numbers[output] = renumbered[own.astype(np.int64)]
+            has_weight[output] = summed(_class_sizes, own, weights, len(classes[output])) > 0
+            numbers[output] = kept(looked_up, own, np.cumsum(has_weight[output]) - 1)
     return Targets(_joined(numbers), weights, classes, has_weight, factors, among_all)
 
 
 def _number_output(labels: Array) -> tuple[np.ndarray, Array]:
+    if is_spread(labels):
+        numbered = kept(_number_output, labels)
+        classes = np.unique(np.concatenate(each(itemgetter(0), numbered)))
+        return classes, kept(_among_more_classes, numbered, classes)
     kind = labels.dtype.kind
     if kind in "OT":
         return _number_texts(labels)
@@ -189,6 +223,11 @@ def _number_output(labels: Array) -> tuple[np.ndarray, Array]:
         requirement = "Unknown label type: continuous. For such targets use a regressor."
         _refuse_first(labels != array_module(labels).floor(labels), labels, "y", requirement)
     return number_values(labels, are_whole=kind in "biuf")
+
+
+def _among_more_classes(numbered: tuple[np.ndarray, Array], classes: np.ndarray) -> Array:
+    own, numbers = numbered
+    return numbers if len(own) == len(classes) else looked_up(numbers, classes.searchsorted(own))
 
 
 def _number_texts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -235,10 +274,10 @@ def _class_weights(
     found = []
     for setting, own_classes, own in zip(settings, classes, numbers, strict=True):
         if setting == "balanced":
-            sizes = _class_sizes(own, weights, len(own_classes))
             if by_weight and weights is not None:
-                sizes = np.bincount(to_host(own).astype(np.intp), to_host(weights), len(sizes))
-            factors = balancing(sizes)
+                factors = balancing(totals_by(weights, own, len(own_classes)))
+            else:
+                factors = balancing(summed(_class_sizes, own, weights, len(own_classes)))
         else:
             factors = compute_sample_weight(setting, own_classes)
         if not (np.isfinite(factors) & (factors >= 0)).all():
@@ -250,11 +289,14 @@ def _class_weights(
 def weigh_classes(factors: list[np.ndarray], numbers: list[Array], weights: Array | None) -> Array:
     if not factors:
         return weights
-    xp = array_module(numbers[0])
-    combined = xp.ones(len(numbers[0])) if weights is None else move(weights, xp)
     for own_factors, own in zip(factors, numbers, strict=True):
-        combined = combined * xp.asarray(own_factors)[own.astype(np.int64)]
-    return _check_total(combined, "The product of class_weight and sample_weight")
+        weights = kept(weighed, own, own_factors, weights)
+    return _check_total(weights, "The product of class_weight and sample_weight")
+
+
+def weighed(numbers: Array, factors: np.ndarray, weights: Array | None) -> Array:
+    found = looked_up(numbers, factors.astype(float))
+    return found if weights is None else move(weights, array_module(numbers)) * found
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
@@ -262,13 +304,18 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = _as_finite(_as_array(sample_weight, "sample_weight", n_rows, 1), "sample_weight")
-    _refuse_first(weights < 0, weights, "sample_weight", "Weights must not be negative.")
+    weights = kept(_as_weights, _as_array(sample_weight, "sample_weight", n_rows, 1))
     return _check_total(weights, "Input sample_weight")
 
 
+def _as_weights(column: Array) -> Array:
+    weights = _as_finite(column, "sample_weight")
+    _refuse_first(weights < 0, weights, "sample_weight", "Weights must not be negative.")
+    return weights
+
+
 def _check_total(weights: Array, name: str) -> Array:
-    heaviest = float(weights.max())
+    heaviest = largest(weights)
     if heaviest == 0:
         raise ValueError(f"{name} is zero in every row. Some weight must be positive.")
     if heaviest * len(weights) == np.inf:

@@ -10,7 +10,7 @@ from gputree.engine import records
 from gputree.engine.records import Array
 from gputree.estimators import targets as checks
 from gputree.estimators.base import NOT_METADATA, BaseDecisionTree
-from gputree.estimators.common import Classifier, Regressor, log_of
+from gputree.estimators.common import Classifier, Regressor, by_partition, log_of
 from gputree.estimators.targets import Targets
 from gputree.pruning.cutting import merge_agreeing_leaves
 
@@ -112,6 +112,7 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
             self.classes_ if self.n_outputs_ > 1 else [self.classes_], y, n_rows
         )
 
+    @by_partition
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """Each row's most probable class. On a tie, the first."""
         best = self._fitted_tree().best_class
@@ -120,6 +121,7 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
         firsts = np.cumsum(self.n_classes_) - self.n_classes_
         return self._look_up(X, check_input, best + firsts, np.concatenate(self.classes_))
 
+    @by_partition
     def predict_proba(self, X: Any, check_input: bool = True) -> Array:
         """The classes' shares of the weight in each row's leaf. Several outputs give a list."""
         values = self._fitted_tree().value
@@ -128,6 +130,7 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
         shares = self._look_up(X, check_input, values)
         return [shares[:, output, :count] for output, count in enumerate(self.n_classes_.tolist())]
 
+    @by_partition
     def predict_log_proba(self, X: Any) -> Array:
         return log_of(self.predict_proba(X))
 
@@ -194,6 +197,7 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
             checks.refuse_negative(values)
         return values
 
+    @by_partition
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The weighted mean of the training targets in each row's leaf, or their median."""
         values = self._fitted_tree().value

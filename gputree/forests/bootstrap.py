@@ -1,39 +1,79 @@
 """The rows that each tree of a forest draws."""
 
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.engine.arithmetic import at
 from gputree.engine.draws import drawn_row, hashed
-from gputree.engine.fixed_point import whole_weights
-from gputree.engine.records import Array
+from gputree.engine.records import NONE, Array
 from gputree.jit import compiled
+from gputree.spread import block_sums, blocks_of, each, is_spread, kept, stretches_of
+from gputree.sums import whole_weights
 
 
-class Bootstrap(NamedTuple):
+class Urn(NamedTuple):
+    """The rows of one machine or one worker, ready for draws on its device."""
+
     n_rows: int
     n_draws: int
-    cumulative: Array  # of the rows' weights as whole numbers; one unused element without weights
+    cumulative: Array
+    stretches: Array
+    xp: ModuleType
 
-    def on(self, xp: ModuleType) -> "Bootstrap":
-        return self._replace(cumulative=xp.asarray(self.cumulative))
-
-    def counts(self, state: int, xp: ModuleType) -> Array:
+    def counts(self, state: int) -> Array:
         """How often the tree with this `random_state` draws each row."""
-        counts, seed = xp.zeros(self.n_rows, np.int32), _seeds_of(state)[1]
-        if xp is np:
-            _count_draws(self.cumulative, seed, self.n_draws, counts)
+        counts, seed = self.xp.zeros(self.n_rows, np.int32), _seeds_of(state)[1]
+        arguments = self.n_draws, self.cumulative, self.stretches, seed, counts
+        if self.xp is np:
+            _count_draws(*arguments)
         else:
             from gputree.kernels.bootstrap import count_draws
 
-            count_draws.for_each(self.n_draws, self.cumulative, seed, counts)
+            count_draws.for_each(*arguments)
         return counts
 
 
-def make_bootstrap(n_rows: int, n_draws: int, weights: np.ndarray | None) -> Bootstrap:
-    cumulative = np.zeros(1) if weights is None else np.cumsum(whole_weights(weights))
-    return Bootstrap(n_rows, n_draws, cumulative)
+class Bootstrap(NamedTuple):
+    """What a forest keeps of its draws."""
+
+    n_rows: int
+    n_draws: int
+    # Of the rows' weights as whole numbers. It has one unused element without weights, and none if
+    # they stayed on a cluster.
+    cumulative: np.ndarray
+
+    def urn(self, xp: ModuleType) -> Urn:
+        if not len(self.cumulative):
+            raise AttributeError(
+                "The draws of a forest that was fitted with weights on a cluster are not kept."
+            )
+        line = np.array([[self.cumulative[-1] or self.n_rows], [0.0]])
+        return Urn(self.n_rows, self.n_draws, xp.asarray(self.cumulative), xp.asarray(line), xp)
+
+
+def make_bootstrap(n_rows: int, n_draws: int, weights: Array | None) -> Bootstrap:
+    if weights is None:
+        return Bootstrap(n_rows, n_draws, np.zeros(1))
+    return Bootstrap(
+        n_rows, n_draws, np.zeros(0) if is_spread(weights) else np.cumsum(whole_weights(weights))
+    )
+
+
+def urn_for(bootstrap: Bootstrap, rows: Array, weights: Array | None, xp: ModuleType) -> Any:
+    """The `Urn` of the rows that `bootstrap` was made for, or one on each of their workers."""
+    if not is_spread(rows):
+        return bootstrap.urn(xp)
+    blocks, whole = blocks_of(rows), None if weights is None else whole_weights(weights)
+    amounts = [np.diff(own.borders) for own in blocks]
+    stretches = stretches_of(blocks, amounts if whole is None else each(block_sums, whole, blocks))
+    return kept(_own_urn, rows, bootstrap.n_draws, whole, stretches, xp)
+
+
+def _own_urn(rows: Array, n_draws: int, whole: Any, stretches: np.ndarray, xp: ModuleType) -> Urn:
+    cumulative = np.zeros(1) if whole is None else np.cumsum(whole)
+    return Urn(len(rows), n_draws, xp.asarray(cumulative), xp.asarray(stretches), xp)
 
 
 def _seeds_of(state: int) -> np.ndarray:
@@ -45,6 +85,9 @@ def root_seed(state: int) -> int:
 
 
 @compiled
-def _count_draws(cumulative: Array, seed: int, n_draws: int, counts: Array) -> None:
+def _count_draws(
+    n_draws: int, cumulative: Array, stretches: Array, seed: int, counts: Array
+) -> None:
     for draw in range(n_draws):
-        counts[drawn_row(cumulative, len(counts), seed, draw)] += 1
+        row = drawn_row(cumulative, stretches, len(counts), seed, draw)
+        counts[at(max(row, 0))] += row != NONE  # a branch would be mispredicted half the time

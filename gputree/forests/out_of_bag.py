@@ -16,12 +16,12 @@ def out_of_bag_means(forest: Forest, table: Any, n_jobs: int | None) -> np.ndarr
     grove, n_rows, xp = forest.grove, table.shape[0], array_module(table)
     sums, n_trees = grove.start_sums(n_rows, is_on_gpu(table)), xp.zeros(n_rows)
     for number, (fit, state) in enumerate(forest.origins()):
-        if fit.bootstrap is None or fit.n_rows != n_rows:
+        if fit.bootstrap is None or fit.n_rows != n_rows or not len(fit.bootstrap.cumulative):
             raise ValueError(
                 "oob_score needs every tree to have drawn from the same rows, but those of an "
                 "earlier warm start did not."
             )
-        rows = xp.flatnonzero(fit.bootstrap.on(xp).counts(state, xp) < 1)
+        rows = xp.flatnonzero(fit.bootstrap.urn(xp).counts(state) < 1)
         if len(rows):
             own = sums[rows]
             add_up(grove.part(number, number + 1), take_rows(table, rows), own, n_jobs)

@@ -8,10 +8,11 @@ from gputree.backend import Backend
 from gputree.cpu.workers import Workers
 from gputree.engine.records import NONE, Array, Entries, Rules
 from gputree.engine.routing import Subsets
+from gputree.grow.spans import Held
 from gputree.grow.statistics import class_counts, finish_statistics, merge_summaries
 from gputree.jit import compiled
 from gputree.nodes import LEAF, UNDEFINED, Nodes, blank_nodes, first_entries
-from gputree.table import Table, as_table, value_at
+from gputree.table import Table, as_table, by_columns, value_at
 from gputree.tree import Tree
 
 
@@ -44,10 +45,12 @@ def assemble(
         subsets: Any = ()
         if entries is not None:
             own_borders = borders[leaves.start : leaves.stop + 1]
-            own = _between(rules, entries, own_borders[0], own_borders[-1])
-            finish_statistics(rules, own, own_borders - own_borders[0], nodes, workers)
+            held: Any = entries
+            if isinstance(entries, Entries):
+                held = Held(rules, _between(rules, entries, *own_borders[[0, -1]]), X, workers)
+            finish_statistics(rules, held, own_borders - own_borders[0], nodes)
             if np.isnan(nodes.routes["threshold"]).any():
-                subsets = _read_subsets(rules, nodes, X, own.rows)
+                subsets = _read_subsets(nodes, held)
         marked = splits[np.flatnonzero(splits["is_fragile"])]
         fragile = np.array([marked["feature"], marked["threshold"]]).T
         trees.append(Tree(nodes, rules.n_features, depth, n_classes, subsets, fragile=fragile))
@@ -59,18 +62,29 @@ def _between(rules: Rules, entries: Entries, start: int, stop: int) -> Entries:
     return Entries(entries.rows[start:stop], entries.targets[start:stop], weights)
 
 
-def _read_subsets(rules: Rules, nodes: Nodes, X: Any, rows: np.ndarray) -> Subsets:
+def _read_subsets(nodes: Nodes, held: Held) -> Subsets:
     """A child's rows are contiguous, so they show which categories it took."""
     splits = np.flatnonzero(np.isnan(nodes.routes["threshold"]))
-    routes, n_categories = nodes.routes[splits], rules.extras.features["n_categories"]
+    routes = nodes.routes[splits]
     children = np.where(nodes.missing_left[splits], routes["right"], splits + 1)
-    starts, sizes = first_entries(nodes)[children], nodes.sizes[children]
-    jobs = np.stack([splits, routes["feature"], starts, starts + sizes], axis=1)
-    keys = np.empty(np.minimum(sizes, n_categories[routes["feature"]]).sum(), np.int64)
-    count = _list_categories(as_table(X), rows, jobs, np.full(n_categories.max(), NONE), keys)
-    keys = np.sort(keys[:count])
+    starts = first_entries(nodes)[children]
+    spans = starts, starts + nodes.sizes[children]
+    found = held.read(_category_keys, *spans, splits, routes["feature"])
+    keys = np.unique(np.concatenate([own for _, own in found]))
     starts = np.searchsorted(keys, np.arange(len(nodes.sizes) + 1) << 32)
     return Subsets(starts, (keys & 0xFFFFFFFF).astype(np.float32))
+
+
+def _category_keys(
+    held: Held, starts: np.ndarray, stops: np.ndarray, splits: np.ndarray, features: np.ndarray
+) -> np.ndarray:
+    n_categories, count = held.rules.extras.features["n_categories"], 0
+    jobs, table = np.stack([splits, features, starts, stops], axis=1), as_table(held.X)
+    keys = np.empty(np.minimum(stops - starts, n_categories[features]).sum(), np.int64)
+    last_seen = np.full(n_categories.max(), NONE)
+    for group in by_columns(held.X, features):
+        count += _list_categories(table, held.entries.rows, jobs[group], last_seen, keys[count:])
+    return keys[:count]
 
 
 @compiled

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.backend import Backend
+from gputree.backend import Device
 from gputree.cpu.workers import Workers, spans_of
 from gputree.engine.classic.categories import number_branches, rate_categories
 from gputree.engine.classic.records import GROUP, Method
@@ -49,9 +49,11 @@ class _Tests(NamedTuple):
 
 
 class BranchingNodes(LargeNodes):
+    backend: Device
+
     def __init__(
         self,
-        backend: Backend,
+        backend: Device,
         rules: Rules,
         growth: Growth,
         method: Method,

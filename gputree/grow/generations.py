@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.backend import Backend
+from gputree.backend import Device
 from gputree.cpu.workers import Workers, spans_by
 from gputree.engine.classic.records import Method
 from gputree.engine.classic.trials import TOLERANCE
@@ -38,7 +38,7 @@ class _Waiting(NamedTuple):
 
 
 def grow_classic(
-    backend: Backend,
+    backend: Device,
     rules: Rules,
     method: Method,
     growth: Growth,
@@ -88,7 +88,7 @@ def _batches(closed: np.ndarray, n_features: int) -> list[np.ndarray]:
 
 
 def _open(
-    backend: Backend, rules: Rules, draft: Draft, waiting: _Waiting
+    backend: Device, rules: Rules, draft: Draft, waiting: _Waiting
 ) -> tuple[np.ndarray, np.ndarray]:
     """Start a generation. Returns its roots, and its rows' numbers in the table."""
     closed, roots = waiting.closed, np.zeros(len(waiting.closed), NODE)

@@ -9,7 +9,15 @@ from gputree.backend import Backend
 from gputree.cpu.workers import Workers
 from gputree.engine.constraints import bound_child
 from gputree.engine.draws import hashed
-from gputree.engine.records import EXTENT, NODE, NONE, Rules, category_counts, join_records
+from gputree.engine.records import (
+    EXTENT,
+    MAX_ROWS,
+    NODE,
+    NONE,
+    Rules,
+    category_counts,
+    join_records,
+)
 from gputree.engine.subtree import may_split
 from gputree.grow.assemble import assemble
 from gputree.grow.categories import NO_SIDES, Categories
@@ -43,17 +51,32 @@ def grow_trees(
 ) -> list[Tree]:
     """Their nodes share each call of the backend. `X` is read on the host only for categories."""
     ledger = Ledger(len(growth.sizes), rules.min_gain, growth.max_leaves)
-    small = roots_of(growth)
-    small = small[may_split(rules, small["size"], 0, small["low"], small["high"])]
-    if max(growth.sizes) > EXACT_TABLE_ROWS and not backend.is_exact:
-        is_large = small["size"] > EXACT_TABLE_ROWS
-        large = LargeNodes(backend, rules, growth, ledger, workers)
-        small = join_records([small[~is_large], large.split_all(small[is_large])], NODE)
-        small = small[ledger.may_keep(small, small["priority"])]
-    if len(small):
-        small = small[np.argsort(-small["size"], kind="stable")] if len(small) > 1 else small
-        ledger.add_subtrees(small, *backend.grow_subtrees(small, ledger.least_gain()))
+    roots = roots_of(growth)
+    roots = roots[may_split(rules, roots["size"], 0, roots["low"], roots["high"])]
+    finish_nodes(backend, rules, growth, ledger, roots, workers)
     return assemble(backend, rules, ledger.final_splits(), growth.sizes, X, workers)
+
+
+def finish_nodes(
+    backend: Backend,
+    rules: Rules,
+    growth: Growth,
+    ledger: Ledger,
+    nodes: np.ndarray,
+    workers: Workers,
+) -> None:
+    """Enter every split below some open nodes."""
+    if not backend.is_exact and (marks := are_large(rules, nodes)).any():
+        large = LargeNodes(backend, rules, growth, ledger, workers)
+        nodes = join_records([nodes[~marks], large.split_all(nodes[marks])], NODE)
+        nodes = nodes[ledger.may_keep(nodes, nodes["priority"])]
+    if len(nodes):
+        nodes = nodes[np.argsort(-nodes["size"], kind="stable")] if len(nodes) > 1 else nodes
+        ledger.add_subtrees(nodes, *backend.grow_subtrees(nodes, ledger.least_gain()))
+
+
+def are_large(rules: Rules, nodes: np.ndarray) -> np.ndarray:
+    return nodes["size"] > np.where(nodes["depth"], exact_rows(rules), EXACT_TABLE_ROWS)
 
 
 def exact_rows(rules: Rules) -> int:
@@ -82,6 +105,8 @@ class LargeNodes:
         )
         self.histograms = Histograms(backend, rules, growth.n_bins, n_trees, max(1, most_open))
         self.small: list[np.ndarray] = []
+        has_few_leaves = (growth.max_leaves or MAX_ROWS) * self.exact_rows < max(growth.sizes)
+        self.whole_rows = 0 if has_few_leaves else backend.whole_rows
         self.ordered = np.flatnonzero(category_counts(rules) == 0)  # the features cut by thresholds
         self.batch_size, self.categories = self.histograms.batch_size, None
         if len(self.ordered) < rules.n_features:
@@ -172,7 +197,10 @@ class LargeNodes:
         is_open &= (cuts["n_shared"] == 0)[:, None]  # else they wait for a later generation
         is_large &= is_open
         reframes = ~is_large | _outgrows_frame(self.rules, children, extents)
-        self.histograms.hand_down(nodes, children, ~(reframes | zooms | bool(self.rules.n_drawn)))
+        if self.whole_rows:
+            is_large &= ~self._are_taken_whole(children)
+        inherits = is_large & ~(reframes | zooms | bool(self.rules.n_drawn))
+        self.histograms.hand_down(nodes, children, inherits)
         for field in EXTENT.fields or ():
             children[field][reframes] = extents[field][reframes]
         if zooms.any():
@@ -181,6 +209,11 @@ class LargeNodes:
             self._zoom(children[zooms], features)
         self.small.append(children[is_open & ~is_large])
         return children[is_large]
+
+    def _are_taken_whole(self, nodes: np.ndarray) -> np.ndarray:
+        """Moving a node's rows to one worker pays only if its subtree will reach small nodes."""
+        halvings = np.clip(self.rules.max_depth - nodes["depth"] - 1, 0, 31)
+        return nodes["size"] <= np.minimum(self.whole_rows, self.exact_rows << halvings)
 
 
 def _children_of(nodes: np.ndarray, cuts: np.ndarray, split_numbers: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ class Ledger:
         return np.arange(self._count - len(splits), self._count)
 
     def add_subtrees(self, roots: np.ndarray, splits: np.ndarray, counts: np.ndarray) -> None:
-        if self._count or len(roots) > 1:
+        if self._count or len(roots) > 1 or roots["parent"][0] != NONE:
             firsts = starts_of(counts)
             splits["parent"] += np.repeat((firsts + self._count).astype(np.int32), counts)
             splits["parent"][firsts[counts > 0]] = roots["parent"][counts > 0]

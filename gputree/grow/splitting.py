@@ -16,9 +16,14 @@ class Refined(NamedTuple):
     is_mixed: np.ndarray  # [node, side]: whether that window holds several values
 
     def only(self, kept: np.ndarray) -> "Refined":
-        pieces = self.pieces[kept[self.pieces["node"]]]
-        pieces["node"] = starts_of(kept)[pieces["node"]]
-        return Refined(pieces, self.is_mixed[kept])
+        return Refined(pieces_of(self.pieces, kept), self.is_mixed[kept])
+
+
+def pieces_of(pieces: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """Those of the `kept` nodes, which are numbered anew."""
+    pieces = pieces[kept[pieces["node"]]]
+    pieces["node"] = starts_of(kept)[pieces["node"]]
+    return pieces
 
 
 def pieces_for(backend: Backend, nodes: np.ndarray) -> np.ndarray:
@@ -30,22 +35,33 @@ def refine(
 ) -> Refined:
     """Give each cut its threshold. With `searches`, that may move inside a window."""
     pieces = pieces_for(backend, nodes)
-    census, firsts = backend.mark(pieces, cuts, sides), first_pieces(pieces)
-    lows = np.minimum.reduceat(census["low"], firsts)
-    highs = np.maximum.reduceat(census["high"], firsts)
+    census = backend.mark(pieces, cuts, sides)
+    sizes, lows, highs = by_node(census, pieces)
     is_mixed = lows < highs
     windows = np.zeros(np.count_nonzero(is_mixed) if searches else 0, WINDOW)
     if len(windows):
-        sizes = np.add.reduceat(census["size"], firsts) * is_mixed
-        starts = starts_of(sizes.ravel()).reshape(-1, 2)
         windows["node"], windows["side"] = np.nonzero(is_mixed)
-        windows["offset"], windows["size"] = starts[is_mixed], sizes[is_mixed]
-        before = starts_of(census["size"])
-        offsets = before + (starts - before[firsts])[pieces["node"]]
-        offsets[~is_mixed[pieces["node"]]] = NONE
+        windows["offset"], windows["size"] = starts_of(sizes[is_mixed]), sizes[is_mixed]
+        offsets = window_offsets(census, pieces, sizes, is_mixed)
         windows = backend.refine(nodes, pieces, cuts, windows, offsets)
     _settle_cuts(cuts, lows, highs, windows)
     return Refined(pieces, is_mixed)
+
+
+def by_node(census: np.ndarray, pieces: np.ndarray) -> list[np.ndarray]:
+    """`[node, side]`: each window's size, lowest value and highest value."""
+    merges, firsts = {"size": np.add, "low": np.minimum, "high": np.maximum}, first_pieces(pieces)
+    return [merge.reduceat(census[field], firsts) for field, merge in merges.items()]
+
+
+def window_offsets(
+    census: np.ndarray, pieces: np.ndarray, sizes: np.ndarray, is_mixed: np.ndarray
+) -> np.ndarray:
+    """`[piece, side]`: where its entries go when the mixed windows are laid end to end."""
+    starts, before = starts_of((sizes * is_mixed).ravel()).reshape(-1, 2), starts_of(census["size"])
+    offsets = before + (starts - before[first_pieces(pieces)])[pieces["node"]]
+    offsets[~is_mixed[pieces["node"]]] = NONE
+    return offsets
 
 
 @compiled
@@ -71,9 +87,13 @@ def partition(
     backend: Backend, nodes: np.ndarray, cuts: np.ndarray, pieces: np.ndarray
 ) -> np.ndarray:
     """Part each node's entries. Returns `extents[node, branch]`."""
-    by_piece, firsts = backend.partition(nodes, pieces, cuts), first_pieces(pieces)
-    extents = np.empty((len(nodes), 2), EXTENT)
+    return merged_extents(backend.partition(nodes, pieces, cuts), first_pieces(pieces))
+
+
+def merged_extents(extents: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """One for each run of them, along the first axis."""
+    merged = np.empty((len(firsts), *extents.shape[1:]), EXTENT)
     for field in EXTENT.fields or ():
         merge = np.minimum if field == "low" else np.maximum
-        extents[field] = merge.reduceat(by_piece[field], firsts)
-    return extents
+        merged[field] = merge.reduceat(extents[field], firsts)
+    return merged

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputree.cpu.leaves import summarize_leaves
-from gputree.cpu.workers import Workers
 from gputree.engine.arithmetic import LN2, log, unit_of, wide
 from gputree.engine.constraints import child_bounds, middle_of
 from gputree.engine.criteria import measures_information
@@ -21,6 +20,7 @@ from gputree.engine.records import (
     Entries,
     Rules,
 )
+from gputree.grow.spans import Held, merged
 from gputree.jit import compiled, inlined
 from gputree.nodes import LEAF, Nodes, first_entries
 
@@ -41,30 +41,27 @@ def class_counts(rules: Rules) -> list[int]:
     return [max(1, rules.n_classes)] * rules.n_outputs
 
 
-def finish_statistics(
-    rules: Rules, entries: Entries, borders: np.ndarray, nodes: Nodes, workers: Workers
-) -> None:
+def finish_statistics(rules: Rules, held: Held, borders: np.ndarray, nodes: Nodes) -> None:
     """What a fit with extras needs beyond `merge_summaries`, or among several outputs instead."""
     if rules.n_outputs > 1:
-        _fill_outputs(entries, rules, borders, nodes, workers)
+        _fill_outputs(held, borders, nodes)
     elif rules.criterion >= POISSON:
-        _replace_variances(rules._replace(extras=()), entries, nodes, 0)
+        _replace_variances(rules, held, nodes, 0)
     if rules.extras.features["direction"].any():
         bounds = np.empty((len(nodes.sizes), 2))
         _clip(rules.extras.features["direction"].copy(), nodes, bounds)
 
 
-def _fill_outputs(
-    entries: Entries, rules: Rules, borders: np.ndarray, nodes: Nodes, workers: Workers
-) -> None:
+def _fill_outputs(held: Held, borders: np.ndarray, nodes: Nodes) -> None:
+    rules, entries, _, workers = held
     impurities, first = np.zeros(len(nodes.sizes)), 0
     for output, count in enumerate(class_counts(rules)):
         own = rules._replace(n_classes=rules.n_classes and count, n_outputs=1, extras=())
         entries = entries._replace(targets=rules.extras.outputs[entries.rows, output] - first)
-        summaries = summarize_leaves(own, entries, borders, workers)
+        summaries = summarize_leaves(own, entries, borders[:-1], borders[1:], workers)
         merge_summaries(own.criterion, own.n_classes, summaries, nodes, output)
         if rules.criterion >= POISSON:
-            _replace_variances(own, entries, nodes, output)
+            _replace_variances(own, Held(own, entries, None, workers), nodes, output)
         impurities += nodes.impurities
         first += own.n_classes
     nodes.impurities[:] = impurities / rules.n_outputs
@@ -131,12 +128,19 @@ def _merge_moments(nodes: Nodes, node: int, left: int, right: Any, output: int) 
     variances[node] = within + on_left * distance * on_right * distance
 
 
-def _replace_variances(rules: Rules, entries: Entries, nodes: Nodes, output: int) -> None:
-    starts = first_entries(nodes)
+def _replace_variances(rules: Rules, held: Held, nodes: Nodes, output: int) -> None:
+    starts, is_leaf = first_entries(nodes), nodes.routes["right"] == LEAF
+    leaf_sizes = nodes.sizes[is_leaf]
     if rules.criterion != ABSOLUTE_ERROR:
-        _fill_deviances(rules, entries, starts, nodes, output)
+        leaves = starts[is_leaf], starts[is_leaf] + leaf_sizes, nodes.values[is_leaf, output, 0]
+        largest = merged(
+            held.read(_largest_deviances, *leaves), np.maximum, np.zeros(len(leaf_sizes))
+        )
+        found = held.read(_summed_deviances, *leaves, largest)
+        sums = merged(found, np.add, np.zeros(len(leaf_sizes), np.int64))
+        _fill_deviances(sums / rules.weight_scale, largest, nodes, output)
         return
-    leaf_sizes = nodes.sizes[nodes.routes["right"] == LEAF]
+    entries = held.entries
     order = np.lexsort((entries.targets, np.repeat(np.arange(len(leaf_sizes)), leaf_sizes)))
     weights = entries.weights[order] if rules.weighted else np.ones(len(order))
     pairs = np.stack([entries.targets[order], weights], axis=1)
@@ -150,29 +154,49 @@ def half_deviance(target: float, mean: float) -> float:
     return max(0.0, (target * log(ratio) if ratio > 0.0 else 0.0) - target + mean)
 
 
-@inlined
-def _sum_deviances(rules: Rules, entries: Entries, start: int, stop: int, mean: float) -> float:
-    """As integers in units of the largest term, so that the entries' order cannot matter."""
-    largest, total = 0.0, 0
-    for turn in range(2):
-        for position in range(start, stop):
-            term = half_deviance(entries.targets[position], mean)
-            term *= raw_weight(rules, entries, position)
-            largest = max(largest, term)
-            total += turn * int(term / unit_of(largest) * rules.weight_scale)
-    return total / rules.weight_scale * unit_of(largest)
+def _largest_deviances(held: Held, starts: Array, stops: Array, means: Array) -> np.ndarray:
+    rules, largest = held.rules._replace(extras=()), np.zeros(len(means))
+    _sum_deviances(rules, held.entries, starts, stops, means, largest, np.zeros(0, np.int64))
+    return largest
+
+
+def _summed_deviances(
+    held: Held, starts: Array, stops: Array, means: Array, largest: Array
+) -> np.ndarray:
+    rules, sums = held.rules._replace(extras=()), np.zeros(len(means), np.int64)
+    _sum_deviances(rules, held.entries, starts, stops, means, largest, sums)
+    return sums
 
 
 @compiled
-def _fill_deviances(
-    rules: Rules, entries: Entries, starts: Array, nodes: Nodes, output: int
+def _sum_deviances(
+    rules: Rules,
+    entries: Entries,
+    starts: Array,
+    stops: Array,
+    means: Array,
+    largest: Array,
+    sums: Array,
 ) -> None:
-    for node in range(len(starts) - 1, -1, -1):
+    """As integers in units of the largest term, which a first call without `sums` finds."""
+    for leaf, mean in enumerate(means):
+        for position in range(starts[leaf], stops[leaf]):
+            term = half_deviance(entries.targets[position], mean)
+            term *= raw_weight(rules, entries, position)
+            if len(sums):
+                sums[leaf] += int(term / unit_of(largest[leaf]) * rules.weight_scale)
+            else:
+                largest[leaf] = max(largest[leaf], term)
+
+
+@compiled
+def _fill_deviances(sums: Array, largest: Array, nodes: Nodes, output: int) -> None:
+    leaf = len(sums)
+    for node in range(len(nodes.sizes) - 1, -1, -1):
         mean, right, deviance = nodes.values[node, output, 0], nodes.routes[node].right, 0.0
         if right == LEAF:
-            deviance = _sum_deviances(
-                rules, entries, starts[node], starts[node] + nodes.sizes[node], mean
-            )
+            leaf -= 1
+            deviance = sums[leaf] * unit_of(largest[leaf])
         else:
             for child in (node + 1, wide(right)):
                 apart = half_deviance(nodes.values[child, output, 0], mean)

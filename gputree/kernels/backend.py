@@ -8,7 +8,15 @@ from gputree.backend import tree_bytes
 from gputree.engine.fixed_point import histogram_shape
 from gputree.engine.records import Entries, Rules, category_counts
 from gputree.kernels import classic, histogram, leaves, partition, quantize, split, subtree, tally
-from gputree.kernels.runtime import Buffer, as_argument, cupy, free_bytes, upload_all, upload_table
+from gputree.kernels.runtime import (
+    Buffer,
+    as_argument,
+    cupy,
+    free_bytes,
+    upload,
+    upload_all,
+    upload_table,
+)
 from gputree.kernels.state import State
 from gputree.table import Picked
 
@@ -16,8 +24,14 @@ HISTOGRAM_BYTES = 4 << 30
 BATCH_BYTES = 16 << 30  # it also keeps a batch's entries below 2³¹, and bounds the host's memory
 
 
+def _picked(codes: Buffer, rows: np.ndarray) -> Buffer:
+    """Some rows of the first tree's codes."""
+    content = codes.bytes.reshape(-1, codes.shape[2] * codes.dtype.itemsize)
+    return Buffer((len(rows), codes.shape[2]), codes.dtype, content[cupy.asarray(rows)].reshape(-1))
+
+
 class CudaBackend(State):
-    is_exact = False
+    is_exact, whole_rows = False, 0
 
     def __init__(self, X: Any, n_trees: int) -> None:
         super().__init__(X.shape[0], upload_table(X))
@@ -34,11 +48,14 @@ class CudaBackend(State):
     tally = tally.tally
     mark = split.mark
     refine = split.refine
+    count_rights = partition.count_rights
     partition = partition.partition
     grow_subtrees = subtree.grow_subtrees
     rate_cuts = classic.rate_cuts
     grow_branches = classic.grow_branches
     summarize_leaves = leaves.summarize_leaves
+    recode = quantize.recode
+    read_windows = split.read_windows
 
     def start(self, entries: Entries, rules: Rules) -> None:
         self.rules, self.n_categories = upload_all(rules), category_counts(rules)
@@ -52,9 +69,7 @@ class CudaBackend(State):
         self.start(Entries(*map(cupy.asarray, entries)), rules)
         self.table = Picked(self.table, upload_all(rows), self.table.is_double)
         if codes is not None:
-            content = codes.bytes.reshape(-1, codes.shape[2] * codes.dtype.itemsize)
-            picked = content[cupy.asarray(sources)].reshape(-1)
-            self._picked_codes = Buffer((len(sources), codes.shape[2]), codes.dtype, picked)
+            self._picked_codes = _picked(codes, sources)
 
     def current_codes(self) -> Buffer:
         return self.codes
@@ -62,6 +77,15 @@ class CudaBackend(State):
     def quantize(self, n_bins: int) -> None:
         if self._first_codes is None:
             self._first_codes = quantize.quantize(self, n_bins)
+
+    def take_edges(self, edges: np.ndarray, borders: np.ndarray) -> None:
+        self._first_codes, self.borders = quantize.codes_by(self, upload(edges)), upload(borders)
+
+    def take_codes(self, codes: np.ndarray, borders: np.ndarray) -> None:
+        self._first_codes, self.borders = upload(codes), upload(borders)
+
+    def read_codes(self, rows: np.ndarray) -> np.ndarray:
+        return _picked(self.codes, rows).get()
 
     def reserve(self, n_trees: int, n_slots: int) -> None:
         first = self._picked_codes or self._first_codes

@@ -30,13 +30,25 @@ def partition(state: State, nodes: np.ndarray, pieces: np.ndarray, cuts: np.ndar
     rules, entries, spare, marks = state.rules, state.entries, state.spare, state.marks
     n_blocks, firsts = len(pieces), upload(first_pieces(pieces))
     batch = state.send(nodes), state.send(pieces), state.send(cuts)
-    rights = cupy.zeros(n_blocks + 1, np.int64)
-    _count_rights.per_block(n_blocks, state.table, entries.rows, marks, *batch[1:], rights)
+    rights = _rights_of(state, pieces, cuts)
     plain = rules._replace(extras=())  # which spares compiling twice
     _scatter.per_block(n_blocks, plain, entries, marks, *batch, cupy.cumsum(rights), firsts, spare)
     extents = Buffer((n_blocks, 2), EXTENT)
     _copy_back.per_block(n_blocks, rules, spare, *batch, entries, extents)
     return extents.get()
+
+
+def count_rights(state: State, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    return _rights_of(state, pieces, cuts).get()[1:]
+
+
+def _rights_of(state: State, pieces: np.ndarray, cuts: np.ndarray) -> Array:
+    """After a zero, how many entries of each piece go right."""
+    rights, batch = cupy.zeros(len(pieces) + 1, np.int64), (state.send(pieces), state.send(cuts))
+    _count_rights.per_block(
+        len(pieces), state.table, state.entries.rows, state.marks, *batch, rights
+    )
+    return rights
 
 
 @kernel

@@ -22,7 +22,12 @@ def quantize(state: State, n_bins: int) -> Buffer:
     edges, state.borders = find_edges(
         state.table, state.entries.rows, state.n_categories, n_bins, False
     )
-    codes = Buffer((state.n_rows, bins.padded_width(edges.shape[0])), bins.code_dtype(n_bins))
+    return codes_by(state, edges)
+
+
+def codes_by(state: State, edges: Buffer) -> Buffer:
+    n_features, n_edges = edges.shape
+    codes = Buffer((state.n_rows, bins.padded_width(n_features)), bins.code_dtype(n_edges + 1))
     encode(state.table, edges, codes)
     return codes
 
@@ -101,8 +106,20 @@ def zoom(state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarr
     pivots.sort(axis=1)
     edges = Buffer(pivots.shape, np.float64)
     _pivots_to_edges.for_each(pivots.size, pivots, edges)
-    batch = state.send(nodes), state.send(pieces)
-    _recode.per_block(len(pieces), table, rows, *batch, their_features, edges, state.codes)
+    _launch_recode(state, nodes, their_features, pieces, edges)
+
+
+def recode(
+    state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray, edges: np.ndarray
+) -> None:
+    _launch_recode(state, nodes, upload(features), pieces, upload(edges))
+
+
+def _launch_recode(
+    state: State, nodes: np.ndarray, features: Buffer, pieces: np.ndarray, edges: Buffer
+) -> None:
+    batch = state.send(nodes), state.send(pieces), features, edges
+    _recode.per_block(len(pieces), state.table, state.entries.rows, *batch, state.codes)
 
 
 @kernel

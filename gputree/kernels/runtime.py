@@ -109,7 +109,7 @@ def _upload_array(host: np.ndarray) -> Any:
 
 def _upload_frame(frame: Frame) -> Columns:
     # A column that only holds a place is one value, repeated by a step of zero.
-    held = [_upload_array(column if column.strides[0] else column[:1]) for column in frame.columns]
+    held = [_upload_array(column if column.strides[0] else column[:1]) for column in frame.read()]
     layout, is_double = columns_at([column.data.ptr for column in held], held)
     layout["step"][[len(column) == 1 for column in held]] = 0
     described = upload(layout)

@@ -141,16 +141,7 @@ def refine(
     offsets: np.ndarray,
 ) -> np.ndarray:
     count = int(windows["size"].sum())
-    keys, positions = cupy.empty((2, count), np.float64), cupy.empty(count, np.int32)
-    _gather.per_block(
-        len(pieces),
-        state.marks,
-        state.spare.targets,
-        state.send(pieces),
-        upload(offsets),
-        keys,
-        positions,
-    )
+    keys, positions = _gathered(state, pieces, offsets, count)
     order = cupy.lexsort(keys)
     ranked, weights = Buffer(count, np.int64), Buffer(count, np.int64)
     targets = Buffer(count * state.rules.n_outputs, np.int64)
@@ -173,6 +164,20 @@ def refine(
         left,
     )
     return results.get()
+
+
+def read_windows(
+    state: State, pieces: np.ndarray, offsets: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    keys, positions = _gathered(state, pieces, offsets, count)
+    return keys[0].get(), positions.get()
+
+
+def _gathered(state: State, pieces: np.ndarray, offsets: np.ndarray, count: int) -> tuple:
+    keys, positions = cupy.empty((2, count), np.float64), cupy.empty(count, np.int32)
+    marked = state.marks, state.spare.targets, state.send(pieces)
+    _gather.per_block(len(pieces), *marked, upload(offsets), keys, positions)
+    return keys, positions
 
 
 @kernel

@@ -167,9 +167,11 @@ def _check_draws(fit: Addition) -> None:
     if fit.bootstrap:
         n_rows, n_draws, cumulative = fit.bootstrap
         _need(n_rows == fit.n_rows and is_int(n_draws, 1, MAX_ROWS), "draws")
-        _need_array(cumulative, float, (1 if len(cumulative) == 1 else n_rows,), "draws")
+        _need_array(
+            cumulative, float, (len(cumulative) if len(cumulative) < 2 else n_rows,), "draws"
+        )
         _need((cumulative == np.floor(cumulative)) & (np.diff(cumulative, prepend=0) >= 0), "draws")
-        _need(len(cumulative) == 1 or 1 <= cumulative[-1] <= 2**53, "draws")
+        _need(len(cumulative) < 2 or 1 <= cumulative[-1] <= 2**53, "draws")
 
 
 def _check_forest(forest: Any, n_features: int, n_classes: list[int], has_classes: bool) -> None:

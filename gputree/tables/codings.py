@@ -74,13 +74,23 @@ def learn_categories(column: Column, has_weight: np.ndarray | None) -> tuple[Cod
     seen = np.flatnonzero(counts[1:])
     if len(seen) > MAX_CATEGORIES:
         raise ValueError(f"it has {len(seen):,} categories, and the limit is {MAX_CATEGORIES:,}")
-    categories = distinct[seen]
-    if categories.dtype == object:  # NumPy sorts objects slowly, and its own strings end at a NUL
-        categories = np.fromiter(sorted(set(categories.tolist())), object)
-    else:
-        categories = np.unique(categories)
+    categories = sorted_distinct(distinct[seen])
     coding = Coding(distinct.dtype, column.is_zoned, categories)
     return coding, _number_categories(categories, Column(distinct, index))
+
+
+def sorted_distinct(values: np.ndarray) -> np.ndarray:
+    if values.dtype == object:  # NumPy sorts objects slowly, and its own strings end at a NUL
+        return np.fromiter(sorted(set(values.tolist())), object)
+    return np.unique(values)
+
+
+def learn_column(
+    column: Column, is_nominal: bool | None, has_weight: np.ndarray | None
+) -> tuple[Coding, np.ndarray]:
+    """Without `is_nominal`, the column's type decides."""
+    is_nominal = column.is_nominal if is_nominal is None else is_nominal
+    return (learn_categories if is_nominal else learn_order)(column, has_weight)
 
 
 def learn_order(column: Column, has_weight: np.ndarray | None) -> tuple[Coding, np.ndarray]:
@@ -102,7 +112,7 @@ def relearn_levels(coding: Coding, column: Column, has_weight: np.ndarray | None
     column = column.by_row()
     values, counts = column.values, ~column.missing()
     values = values[counts if has_weight is None else counts & has_weight]
-    if not len(values) or _sort_of(values.dtype, False) != _sort_of(coding.dtype, False):
+    if not len(values) or sort_of(values.dtype, False) != sort_of(coding.dtype, False):
         return coding
     if values.dtype.kind == "f":
         raise ValueError("it holds floats, but held integers that floats would round in training")
@@ -117,8 +127,8 @@ def encode_column(coding: Coding, column: Column) -> np.ndarray:
     if coding.categories is None and coding.dtype.kind not in "mM":
         column = column.by_row()
     ours, theirs = (
-        _sort_of(coding.dtype, coding.is_zoned),
-        _sort_of(column.values.dtype, column.is_zoned),
+        sort_of(coding.dtype, coding.is_zoned),
+        sort_of(column.values.dtype, column.is_zoned),
     )
     if ours != theirs:
         if not column.missing().all():
@@ -137,7 +147,7 @@ def encode_column(coding: Coding, column: Column) -> np.ndarray:
     return np.where(is_missing, np.float32(np.nan), values)  # the narrowest float that holds them
 
 
-def _sort_of(dtype: np.dtype, is_zoned: bool) -> str:
+def sort_of(dtype: np.dtype, is_zoned: bool) -> str:
     return _SORTS.get(dtype.kind, "numbers") + " with a time zone" * is_zoned
 
 

@@ -1,7 +1,11 @@
-"""Whole tables. A *source* is a narwhals frame, a host or GPU matrix, or a CSR matrix."""
+"""Whole tables. A *source* is a narwhals frame, a host or GPU matrix, or a CSR matrix.
+
+A source on a cluster is a `cluster.source.Partitioned`, which reads itself with these functions.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
@@ -12,6 +16,7 @@ from sklearn.utils.validation import check_array
 from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.devices import cuda_runtime, is_on_gpu, to_host
 from gputree.engine.records import MAX_ROWS, Array
+from gputree.spread import is_dask, is_spread
 from gputree.table import Frame
 from gputree.tables import codings
 from gputree.tables.codings import FLOATS, Coding, Schema
@@ -28,7 +33,13 @@ Result = TypeVar("Result")
 
 def accept(X: Any, estimator: Any = None) -> Any:
     """`X` as a source, with no values read or copied unless it is a list or not yet CSR."""
-    if is_on_gpu(X):
+    if is_dask(X):
+        raise TypeError(
+            "X is a Dask collection, which this call would have to hold whole. Compute it first."
+        )
+    if is_spread(X):
+        source = X
+    elif is_on_gpu(X):
         source = cuda_runtime().as_cupy(X)
         if source.ndim != 2 or not source.size or source.dtype.kind not in "biuf":
             raise ValueError(
@@ -67,6 +78,8 @@ def _check_size(shape: tuple[int, ...]) -> None:
 
 
 def names_of(source: Any) -> list[Any] | None:
+    if is_spread(source):
+        return source.names
     return source.columns if isinstance(source, nw.DataFrame) else None
 
 
@@ -77,21 +90,28 @@ def learn(
     n_jobs: int | None,
 ) -> tuple[Any, Schema]:
     """A training table and its schema. Without `is_categorical`, each column's type decides."""
-    has_categories = is_categorical is not None and is_categorical.any()
-    matrix = None if has_categories else _as_floats(source)
-    if matrix is not None and not _was_rounded(source, matrix):
-        return searchable(matrix), ()
     if names_of(source) is None and source.dtype.kind in "UST" and is_categorical is None:
         is_categorical = np.zeros(source.shape[1], bool)  # its numbers became text too
+    if is_spread(source):
+        schema = source.learn(is_categorical, has_weight)
+        return source.encode(schema), schema
+    if (matrix := as_plain_numbers(source, is_categorical)) is not None:
+        return searchable(matrix), ()
 
     def learn_column(feature: int, column: Column) -> tuple[Coding, np.ndarray]:
-        is_nominal = column.is_nominal if is_categorical is None else is_categorical[feature]
-        return (codings.learn_categories if is_nominal else codings.learn_order)(column, has_weight)
+        is_nominal = None if is_categorical is None else is_categorical[feature]
+        return codings.learn_column(column, is_nominal, has_weight)
 
     schema, columns = zip(
         *each_column(source, np.ones(source.shape[1]), learn_column, n_jobs), strict=True
     )
     return Frame(columns), schema
+
+
+def as_plain_numbers(source: Any, is_categorical: np.ndarray | None) -> Array | None:
+    """The source as a training table, if it needs no schema."""
+    matrix = None if is_categorical is not None and is_categorical.any() else _as_floats(source)
+    return None if matrix is None or _was_rounded(source, matrix) else matrix
 
 
 def relearn(
@@ -101,6 +121,8 @@ def relearn(
     is_ranked = np.array([coding.levels is not None for coding in schema])
     if not is_ranked.any():
         return schema
+    if is_spread(source):
+        return source.relearn(schema, is_ranked, has_weight)
 
     def relearn_column(feature: int, column: Column) -> Coding:
         return codings.relearn_levels(schema[feature], column, has_weight)
@@ -111,6 +133,8 @@ def relearn(
 
 def encode(source: Any, schema: Schema, is_used: np.ndarray, n_jobs: int | None) -> Any:
     """A table for prediction. Columns that are not used are not read."""
+    if is_spread(source):
+        return source.encode(schema)
     if not any(coding.changes_numbers for coding in schema):
         matrix = _as_floats(_small_as_matrix(source))
         if matrix is not None:
@@ -164,16 +188,23 @@ def each_column(
 
     def convert_one(span: slice) -> None:
         feature = features[span.start]
-        try:
+        with blaming(names, feature):
             results[span.start] = convert(feature, read(columns[span.start]))
-        except (TypeError, ValueError, OverflowError) as error:
-            name = feature if names is None else names[feature]
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"Column {name!r} of X cannot be used: {_explained(error)}") from None
 
     with Workers(thread_count(n_jobs) if source.shape[0] > _THREADED_ROWS else 1) as workers:
         workers.run(convert_one, spans_of(len(features), 1))
     return results
+
+
+@contextmanager
+def blaming(names: list[Any] | None, feature: int) -> Iterator[None]:
+    """Name the column in errors about its values."""
+    try:
+        yield
+    except (TypeError, ValueError, OverflowError) as error:
+        name = feature if names is None else names[feature]
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"Column {name!r} of X cannot be used: {_explained(error)}") from None
 
 
 def _explained(error: Exception) -> str:

@@ -45,6 +45,11 @@ class CpuBooster:
         edges = padded_edges(
             find_edges(tables[0], rows, n_categories, n_bins, True, workers)[0], n_categories
         )
+        self.encode(edges)
+        return edges
+
+    def encode(self, edges: np.ndarray) -> None:
+        tables, workers = self._tables, self._workers
         sizes, encoder = [table.shape[0] for table in tables], Encoder(edges)
         by_row = np.empty((sum(sizes), padded_width(len(edges))), np.uint8)
         by_feature = np.empty((len(edges), sum(sizes)), np.uint8)
@@ -57,7 +62,6 @@ class CpuBooster:
             spans_of(len(by_row), TASK_ROWS),
         )
         self._codes = by_row, by_feature
-        return edges
 
     def start(
         self, rules: Rules, limits: Interactions, features: np.ndarray, sample: Sample
@@ -97,8 +101,12 @@ class CpuBooster:
             aligned_zeros((8,), np.int64),
             self._workers.stop[0],
         )
+        return team, self._make_rooms(size, n_leaves, n_slots)
+
+    def _make_rooms(self, size: int, n_leaves: int, n_slots: int) -> list[Room]:
+        n_features, n_rows = self._binned.by_feature.shape
         borders = [n_rows * member // size for member in range(size + 1)]
-        return team, [
+        return [
             Room(
                 member,
                 start,

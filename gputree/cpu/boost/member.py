@@ -1,5 +1,7 @@
 """One tree, as a team's member grows it. Members count their own rows, and share the search."""
 
+from typing import Any
+
 from gputree.cpu.boost.histogram import add_bins, count_rows
 from gputree.cpu.boost.rows import list_rows, partition, reach_leaves
 from gputree.cpu.boost.slopes import fill_slopes
@@ -48,10 +50,10 @@ def _build(binned: Binned, team: Team, room: Room, number: int, slot: int) -> bo
 
 
 @inlined
-def _search_feature(
-    rules: Rules, parent: gains.Parent, bins: Array, described: Record, room: Room, cut: Record
+def search_feature(
+    rules: Rules, parent: gains.Parent, bins: Array, described: Record, room: Any, cut: Record
 ) -> bool:
-    """Returns whether it has replaced `cut`."""
+    """Returns whether it has replaced `cut`. `room` has `keys` and `order`."""
     n_codes = described.n_codes
     keys = room.keys[: n_codes + 1]
     if described.is_categorical:
@@ -89,7 +91,7 @@ def _search(
             if room.allowed[number - first, feature]:
                 parent = gains.parent_of(rules, scale, nodes[number], described)
                 bins, cut = histograms[nodes[number].slot, feature], room.cuts[number]
-                if _search_feature(rules, parent, bins, described, room, cut):
+                if search_feature(rules, parent, bins, described, room, cut):
                     cut.feature = feature
     for number in numbers:
         team.cuts[number - first, room.member] = room.cuts[number]

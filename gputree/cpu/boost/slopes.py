@@ -28,7 +28,7 @@ def _fill(loss: int, rules: Rules, sample: Sample, label: int, room: Room, slope
 
 
 @inlined
-def _fill_for_loss(rules: Rules, sample: Sample, label: int, room: Room, slopes: Array) -> tuple:
+def fill_for_loss(rules: Rules, sample: Sample, label: int, room: Room, slopes: Array) -> tuple:
     if rules.loss == records.SQUARED:
         return _fill(wide(records.SQUARED), rules, sample, label, room, slopes)
     if rules.loss == records.PINBALL:
@@ -47,7 +47,7 @@ def fill_slopes(rules: Rules, sample: Sample, label: int, team: Team, room: Room
     """`room.units` are a guess, which is nearly always right. False if there is no tree to grow."""
     while True:
         own = team.largest[room.member]
-        own[0], own[1] = _fill_for_loss(rules, sample, label, room, team.slopes)
+        own[0], own[1] = fill_for_loss(rules, sample, label, room, team.slopes)
         if not meet(team):
             return False
         steepest = sharpest = 0

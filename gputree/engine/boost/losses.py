@@ -140,7 +140,7 @@ def scale_of(rules: Rules, gradient_unit: float, hessian_unit: float) -> Scale:
 @inlined
 def is_drawn(rules: Rules, sample: Sample, seed: int, row: int) -> bool:
     """Whether a row counts in the trees of the round with this seed."""
-    is_kept = rules.subsample == 1.0 or hashed_share(seed, row) < rules.subsample
+    is_kept = rules.subsample == 1.0 or hashed_share(seed, sample.numbers[row]) < rules.subsample
     return is_kept and sample.weights[row] > 0.0
 
 

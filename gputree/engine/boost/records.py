@@ -49,6 +49,7 @@ class Sample(NamedTuple):
     raws: Array  # [label, row]: the running predictions, before the link
     norms: Array  # the logarithm of a softmax's denominator
     leaves: Array  # each row's node in the latest tree, plus that tree's size if it was not drawn
+    numbers: Array  # each row's in the whole table, under `subsample`
 
 
 class Scale(NamedTuple):

@@ -38,11 +38,13 @@ def _mark_drawn(count: int, rules: Rules, sample: Sample, seed: int, marks: Arra
         marks[grid_thread()] = is_drawn(rules, sample, seed, grid_thread())
 
 
-def partition(codes: Buffer, rows: Array, nodes: np.ndarray, cuts: np.ndarray) -> None:
+def partition(codes: Buffer, rows: Array, nodes: np.ndarray, cuts: np.ndarray) -> Array:
+    """Returns `sizes[node, branch]`, still on the device."""
     pieces, cursors = cut_into_pieces(nodes, PART_ROWS), cupy.zeros((len(nodes), 2), np.int64)
     _partition.per_block(
         len(pieces), codes, rows, upload(nodes), upload(cuts), upload(pieces), cursors
     )
+    return cursors
 
 
 @device_function
@@ -55,7 +57,7 @@ def _left_votes(codes: Array, rows: Array, cut: Array, index: int) -> int:
 def _partition(
     codes: Array, rows: Array, nodes: Array, cuts: Array, pieces: Array, cursors: Array
 ) -> None:
-    """Each warp counts a run of the piece, claims room in both children, and fills it."""
+    """Each warp counts a run of the piece, claims room at both ends of its node, and fills it."""
     thread, n_threads = thread_and_count()
     (warp, lane), piece = divmod(thread, WARP), pieces[block_number()]
     node, cut = nodes[piece.node], cuts[piece.node]
@@ -72,7 +74,7 @@ def _partition(
             cursors, (piece.node, lane), len(own) - n_left if lane else n_left
         )
     left = node.start + cuda.shfl_sync(ALL_LANES, claimed, 0)
-    right = node.start + cut.size + cuda.shfl_sync(ALL_LANES, claimed, 1)
+    right = node.start + node.size - (len(own) - n_left) - cuda.shfl_sync(ALL_LANES, claimed, 1)
     for first in range(0, len(own), WARP):
         votes = _left_votes(codes, own, cut, first + lane)
         rank = cuda.popc(votes & (1 << lane) - 1)
