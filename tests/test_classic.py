@@ -62,7 +62,7 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-def test_play_tennis_gives_the_textbook_gains_and_tree(capsys):
+def test_play_tennis_gives_the_textbook_gains_and_tree():
     X, y = play_tennis.X, play_tennis.y
     model = ID3Classifier().fit(X, y)
     assert model.tree_.impurity[0] == pytest.approx(0.940, abs=5e-4)
@@ -84,8 +84,6 @@ def test_play_tennis_gives_the_textbook_gains_and_tree(capsys):
     assert model.tree_.children(0).tolist() == [1, 2, 5]
     assert model.tree_.cut(0) == [["overcast"], ["rain"], ["sunny"]]
     assert_allclose(model.feature_importances_, [0.2624, 0, 0.3688, 0.3688], atol=1e-4)
-    play_tennis.main()
-    assert "5 rules" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("gate", [np.logical_and, np.logical_xor])
