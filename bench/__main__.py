@@ -3,6 +3,7 @@ import argparse
 from bench import (
     accuracy,
     classic,
+    cluster,
     data,
     overheads,
     peers,
@@ -25,6 +26,7 @@ def main(arguments=None):
         "pruning": pruning,
         "classic": classic,
         "shipping": shipping,
+        "cluster": cluster,
     }
     parser.add_argument("section", nargs="?", choices=sections, default="speed")
     parser.add_argument(
@@ -62,6 +64,10 @@ def main(arguments=None):
     parser.add_argument_group("classic").add_argument(
         "--parts", nargs="+", choices=classic.PARTS, default=list(classic.PARTS)
     )
+    for_cluster = parser.add_argument_group("cluster")
+    for_cluster.add_argument("--part", choices=cluster.PARTS, default="speed")
+    for_cluster.add_argument("--jobs", nargs="+", choices=cluster.JOBS, default=list(cluster.JOBS))
+    for_cluster.add_argument("--no-peer", action="store_true", help="leave out xgboost.dask")
     options = parser.parse_args(arguments)
     usual = list(data.REAL)[:4] if options.section == "accuracy" else ["generated"]
     options.data = options.data or usual

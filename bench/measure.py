@@ -25,7 +25,7 @@ def alternating_medians(*calls, rounds=5):
     return [statistics.median(own) for own in zip(*times, strict=True)]
 
 
-def _status_bytes(field):
+def status_bytes(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", _STATUS.read_text())[1])
 
 
@@ -34,9 +34,9 @@ def with_peak_memory(call):
     if not _STATUS.exists():
         return call(), float("nan")
     Path("/proc/self/clear_refs").write_text("5")  # restarts the high-water mark
-    before = _status_bytes("VmRSS")
+    before = status_bytes("VmRSS")
     result = call()
-    return result, _status_bytes("VmHWM") - before
+    return result, status_bytes("VmHWM") - before
 
 
 def _answer(connection, function, arguments):

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gputree.spread import refuse_dask
+
 
 class CudaUnavailableError(RuntimeError):
     """A GPU is needed, but there is none, or no package to drive it."""
@@ -45,6 +47,7 @@ def array_module(array: Any) -> ModuleType:
 
 
 def to_host(array: Any) -> Any:
+    refuse_dask(array)
     return cuda_runtime().as_cupy(array).get() if is_on_gpu(array) else array
 
 

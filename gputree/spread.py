@@ -67,6 +67,13 @@ def is_dask(X: Any) -> bool:
     return type(X).__module__.startswith("dask")
 
 
+def refuse_dask(values: Any) -> None:
+    if is_dask(values):
+        raise TypeError(
+            "This call would have to hold a Dask collection whole. Compute it, or a sample, first."
+        )
+
+
 def is_spread(rows: Any) -> bool:
     return isinstance(rows, Spread)
 

@@ -37,6 +37,8 @@ def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
         both_exist = output and output.exists() and own.exists()
         if output and (output.samefile(own) if both_exist else output.resolve() == own.resolve()):
             raise ValueError(f"Writing {output} would overwrite {own}. Choose another name.")
+        if output and own.is_dir() and output.resolve().is_relative_to(own.resolve()):
+            raise ValueError(f"{output} would lie among the table's files. Choose another folder.")
 
 
 def deliver(text: str, out_file: Any) -> str | None:

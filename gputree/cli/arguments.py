@@ -48,7 +48,10 @@ def _value(text: str) -> Any:
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
     command.add_argument(
-        "file", type=Path, metavar="FILE", help="CSV or TSV, plain or .gz, or Parquet"
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="CSV or TSV, plain or .gz, Parquet, or a folder of Parquet files",
     )
     add = command.add_argument_group("reading text files").add_argument
     add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
@@ -86,6 +89,11 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="PAGE.html",
         help="write the report and the tree as a web page",
+    )
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="train on this Dask cluster, whose workers read the Parquet files",
     )
     add("--json", action="store_true", help="print the report as JSON")
     add("--task", choices=["classification", "regression"], help="default: judged from the target")

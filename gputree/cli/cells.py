@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from gputree.cli.sources import arrow, arrow_csv, compute, is_text
+from gputree.cli.sources import arrow, arrow_csv, compute, is_number, is_text
 
 _MISSING = [*arrow_csv.ConvertOptions().null_values, "?"]
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"
@@ -131,6 +131,8 @@ class Cells:
 
     def numbers(self, column: Any) -> Any:
         """From text, or from numbers, of which some may stand for a missing value."""
+        if not (is_text(column) or is_number(column)):
+            column = column.cast(arrow.string())
         numbers = self._parsed(column) if is_text(column) else column
         words = self._plain(arrow.array(self._options.missing, arrow.string()))
         if codes := words.filter(_matches(words, _NUMBER)).cast(arrow.float64()).to_pylist():
@@ -180,13 +182,16 @@ class Cells:
         self._refuse(text, _matches(text, "(?i)^(true|false|1|0)$"), "booleans", lambda _: "")
         return text.cast(arrow.bool_())
 
-    def by_its_look(self, column: Any) -> Any:
-        """A column that is mostly numbers or dates must be so throughout, and is no category."""
+    def as_typed(self, column: Any) -> Any:
+        return column
+
+    def look_of(self, column: Any) -> str:
+        """The method that reads some text. Mostly numbers or dates must be so throughout."""
         text = self.known(column)
         if text.null_count == len(text):
-            return text.cast(arrow.float64())
+            return "known"
         if _mostly(text, _CLOCK):
-            return self.clock_times(column)
+            return "clock_times"
         if self._suits_format(text) or (_mostly(text, _ANY_DATE) and not self.are_numbers(column)):
-            return self.dates(column)
-        return self.numbers(column) if self.looks_numeric(column) else text
+            return "dates"
+        return "numbers" if self.looks_numeric(column) else "known"

@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 from sklearn.datasets import load_breast_cancer
 
-from gputree.cli.report import describe, evaluate, print_report
+from gputree.cli.report import describe, evaluate, hold_out, print_report
 from gputree.estimators.trees import DecisionTreeClassifier
 from gputree.generated import generated_table
 
@@ -18,7 +18,7 @@ def _show(
 ) -> None:
     model = DecisionTreeClassifier(max_depth=options.max_depth, device=options.device)
     model.fit(X[:_WARM_UP_ROWS], y[:_WARM_UP_ROWS])  # keeps compiling out of the time
-    report = evaluate(model, X, y) | describe(model, names)
+    report = evaluate(model, hold_out(X, y)) | describe(model, names)
     report["importances"] = dict(zip(names, report["importances"], strict=True))
     print_report(title, report | {"columns": dict.fromkeys(names, "numbers")}, "the training rows")
 

@@ -1,7 +1,7 @@
 """A file as training examples."""
 
 import argparse
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -10,44 +10,84 @@ from gputree.cli.cells import Cells
 from gputree.cli.sources import arrow, compute, is_number, is_text, open_source
 from gputree.cli.spellings import lookalikes
 
-_MOST_NUMBERED_CLASSES = 20
+MOST_NUMBERED_CLASSES = 20
 
 
 class Examples(NamedTuple):
-    X: Any  # an Arrow table
-    y: np.ndarray
+    X: Any  # an Arrow table, or on a cluster a Dask DataFrame
+    y: Any
     is_classification: bool
     columns: dict[str, str]  # how each was read
 
 
-def _feature(cells: Cells, column: Any, is_categorical: bool) -> Any:
+def task_of(options: argparse.Namespace) -> str | None:
+    target, task = options.target, options.task
+    if target in options.categorical and (task := task or "classification") != "classification":
+        raise ValueError(f"{target!r} cannot be both categorical and a regression's target.")
+    return task
+
+
+def source_of(options: argparse.Namespace) -> Any:
+    if options.target in options.drop:
+        raise ValueError(f"{options.target!r} cannot be both the target and dropped.")
+    return open_source([options.target, *options.drop, *options.categorical], [], options)
+
+
+def refuse_empty(options: argparse.Namespace) -> NoReturn:
+    raise ValueError(
+        f"{options.file} needs rows with a {options.target!r}, and a column to predict it from."
+    )
+
+
+def feature_names(names: list[str], options: argparse.Namespace) -> list[str]:
+    chosen = [
+        name for name in names if name and name != options.target and name not in options.drop
+    ]
+    return chosen or refuse_empty(options)
+
+
+def reading_of(cells: Cells, column: Any, is_categorical: bool) -> str:
+    """The method of `cells` that reads a feature."""
     if is_categorical or arrow.types.is_dictionary(column.type):
-        return cells.known(column)
+        return "known"
     if is_text(column):
-        return cells.by_its_look(column)
-    if column.type == arrow.null():
-        return column.cast(arrow.float64())
-    return cells.numbers(column) if is_number(column) else column
+        return cells.look_of(column)
+    return "numbers" if is_number(column) or column.type == arrow.null() else "as_typed"
 
 
-def _targets(cells: Cells, column: Any, task: str | None) -> tuple[Any, bool]:
-    """The targets, and whether they are classes. Those keep their spelling."""
+def _feature(cells: Cells, column: Any, is_categorical: bool) -> Any:
+    read = getattr(cells, reading_of(cells, column, is_categorical))(column)
+    is_blank = is_text(read) and read.null_count == len(read) and not is_categorical
+    return read.cast(arrow.float64()) if is_blank else read
+
+
+def target_reading(cells: Cells, column: Any, task: str | None) -> str:
+    """As `reading_of`. Only numbers may be other than classes."""
     if column.type.num_fields:
         raise ValueError(
             f"The target {cells.name!r} holds {column.type}, not one value in each row."
         )
-    if column.type == arrow.bool_() and task != "regression":
-        return column, True
-    column = column if is_number(column) else column.cast(arrow.string())
-    may_be_words = is_text(column) and task != "regression" and not cells.are_numbers(column)
-    if may_be_words and (task or not cells.looks_numeric(column)):
-        return cells.labels(column), True
+    if task == "regression" or is_number(column):
+        return "numbers"
+    if column.type == arrow.bool_():
+        return "as_typed"
+    are_words = not cells.are_numbers(column) and (task or not cells.looks_numeric(column))
+    return "labels" if are_words else "numbers"
+
+
+def are_classes(floats: Any) -> bool:
+    is_whole = compute.all(compute.equal(floats, compute.floor(floats))).as_py()
+    return bool(is_whole) and compute.count_distinct(floats).as_py() <= MOST_NUMBERED_CLASSES
+
+
+def _targets(cells: Cells, column: Any, task: str | None) -> tuple[Any, bool]:
+    """The targets, and whether they are classes. Those keep their spelling."""
+    if (reading := target_reading(cells, column, task)) != "numbers":
+        return getattr(cells, reading)(column), True
     numbers = cells.numbers(column)
     floats = numbers.cast(arrow.float64(), safe=False)
     floats = compute.if_else(compute.is_nan(floats), None, floats)
-    is_whole = compute.all(compute.equal(floats, compute.floor(floats))).as_py()
-    are_few = is_whole and compute.count_distinct(floats).as_py() <= _MOST_NUMBERED_CLASSES
-    if task == "regression" or not (task or are_few):
+    if task == "regression" or not (task or are_classes(floats)):
         return floats, False
     # Of 1 and 1.0, the first spelling stands for both.
     distinct = numbers.filter(floats.is_valid()).unique()
@@ -57,22 +97,27 @@ def _targets(cells: Cells, column: Any, task: str | None) -> tuple[Any, bool]:
     return spellings.take(compute.index_in(numbers, distinct)), True
 
 
-def _described(column: Any) -> str:
-    if is_text(column) or column.type == arrow.bool_():
-        count = len(column.drop_null().unique())
-        kind = f"{count:,} categor{'y' if count == 1 else 'ies'}"
+def described(column: Any, n_categories: int | None, n_missing: int) -> str:
+    if _has_categories(column):
+        kind = "categories"
+        if n_categories is not None:
+            kind = f"{n_categories:,} categor{'y' if n_categories == 1 else 'ies'}"
     else:
         kind = "numbers" if is_number(column) else "dates or times"
-    return kind + f", {column.null_count:,} missing" * bool(column.null_count)
+    return kind + f", {n_missing:,} missing" * bool(n_missing)
+
+
+def _has_categories(column: Any) -> bool:
+    return is_text(column) or column.type == arrow.bool_()
+
+
+def _described(column: Any) -> str:
+    count = len(column.drop_null().unique()) if _has_categories(column) else None
+    return described(column, count, column.null_count)
 
 
 def read_examples(options: argparse.Namespace) -> Examples:
-    target, task = options.target, options.task
-    if target in options.drop:
-        raise ValueError(f"{target!r} cannot be both the target and dropped.")
-    if target in options.categorical and (task := task or "classification") != "classification":
-        raise ValueError(f"{target!r} cannot be both categorical and a regression's target.")
-    source = open_source([target, *options.drop, *options.categorical], [], options)
+    target, task, source = options.target, task_of(options), source_of(options)
     table = source.whole([target, *options.categorical])
 
     def cells(name: str) -> Cells:
@@ -82,11 +127,9 @@ def read_examples(options: argparse.Namespace) -> Examples:
     unnamed = (own for name, own in zip(source.names, table.columns, strict=True) if not name)
     if any(cells("").known(column).null_count < len(column) for column in unnamed):
         note("left out the columns that have no name.")
-    names = [name for name in source.names if name and name != target and name not in options.drop]
-    if not names or y.null_count == len(y):
-        raise ValueError(
-            f"{options.file} needs rows with a {target!r}, and a column to predict it from."
-        )
+    names = feature_names(source.names, options)
+    if y.null_count == len(y):
+        refuse_empty(options)
     X = arrow.table(
         {own: _feature(cells(own), table[own], own in options.categorical) for own in names}
     )

@@ -9,7 +9,7 @@ from typing import Any
 import gputree
 from gputree.cli import note
 from gputree.cli.arguments import ALGORITHMS, PARAMETERS, SPELLING, flag_of
-from gputree.cli.examples import read_examples
+from gputree.cli.examples import Examples, read_examples
 from gputree.progress import is_terminal
 from gputree.writing import refuse_overwriting
 
@@ -33,6 +33,11 @@ def _model_for(options: argparse.Namespace, is_classification: bool) -> Any:
     if "random_state" in own:
         model.set_params(random_state=0)
     if options.algorithm == "cart" and ("ccp_cv" in given or not given.keys() & _SIZES):
+        if options.scheduler:
+            raise ValueError(
+                "Pruning by cross-validation cannot run on a cluster. Give the tree's size with "
+                "--max-depth, --max-leaf-nodes or --ccp-alpha."
+            )
         model.set_params(ccp_alpha="1se", ccp_cost="error")
     return model.set_params(**given)
 
@@ -51,13 +56,25 @@ def run(options: argparse.Namespace) -> None:
         if not path.parent.is_dir() or path.is_dir():
             raise FileNotFoundError(f"{path} must name a file in a folder that exists.")
     _say(f"reading {options.file}")
+    if options.scheduler:
+        cluster = importlib.import_module("gputree.cli.cluster")
+        with cluster.connected(options.scheduler) as client:
+            return _fit(options, spelling, *cluster.read_examples(options, client))
     with ThreadPoolExecutor(1) as pool:  # Arrow reads without the GIL, while the library loads
         reading = pool.submit(read_examples, options)
-        reporting = importlib.import_module("gputree.cli.report")
-        (X, y, is_classification, columns), title = reading.result(), options.file.name
+        importlib.import_module("gputree.cli.report")
+    return _fit(options, spelling, reading.result(), None)
+
+
+def _fit(
+    options: argparse.Namespace, spelling: dict[str, Any], examples: Examples, split: Any
+) -> None:
+    from gputree.cli import report as reporting
+
+    (X, y, is_classification, columns), title = examples, options.file.name
     model = _model_for(options, is_classification)
-    _say("fitting on four fifths of the rows")
-    report = reporting.evaluate(model, X, y)
+    _say("fitting on most of the rows")
+    report = reporting.evaluate(model, split or reporting.hold_out(X, y))
     _say("fitting on all rows")
     vars(model.fit(X, y)).update(target_name_=options.target, spelling_=spelling)
     if hasattr(type(model), "feature_importances_"):  # the others' need held-out rows

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -14,6 +14,15 @@ from gputree.export.view import View, count_trees, has_rules
 FEWEST_ROWS = 10
 _FEW_ROWS = 50  # a held-out fifth of fewer says little
 _LEAVES_SHOWN, _CHILDREN_SHOWN, _RULES_SHOWN, _COLUMNS_SHOWN, _CLASSES_SHOWN = 16, 12, 12, 10, 12
+
+
+class Split(NamedTuple):
+    X: Any
+    y: Any
+    n_rows: int
+    held_out: Any
+    truth: np.ndarray
+    trained: np.ndarray  # the training rows' targets, or a sample of them
 
 
 def _rows_of(X: Any, marks: np.ndarray) -> Any:
@@ -58,21 +67,29 @@ def _scores(
     }
 
 
-def evaluate(model: Any, X: Any, y: np.ndarray) -> dict[str, Any]:
-    """Fit on all but a fixed random fifth of the rows, and score on those."""
+def hold_out(X: Any, y: np.ndarray) -> Split:
+    """A fixed random fifth of the rows."""
     if len(y) < FEWEST_ROWS:
         raise ValueError(f"Holding rows out needs at least {FEWEST_ROWS}, and there are {len(y)}.")
     is_held = np.random.default_rng(0).permutation(len(y)) < len(y) // 5
-    training, held_out, started = _rows_of(X, ~is_held), _rows_of(X, is_held), time.perf_counter()
-    model.fit(training, y[~is_held])
+    trained = y[~is_held]
+    return Split(
+        _rows_of(X, ~is_held), trained, len(trained), _rows_of(X, is_held), y[is_held], trained
+    )
+
+
+def evaluate(model: Any, split: Split) -> dict[str, Any]:
+    """Fit on the training rows, and score on the others."""
+    (X, y, n_rows, held_out, truth, trained), started = split, time.perf_counter()
+    model.fit(X, y)
     return {
         "task": "classification" if is_classifier(model) else "regression",
-        "training_rows": int(np.count_nonzero(~is_held)),
-        "held_out_rows": int(np.count_nonzero(is_held)),
+        "training_rows": n_rows,
+        "held_out_rows": len(truth),
         "device": model.device_,
         "seconds": time.perf_counter() - started,
-        **_scores(model.predict(held_out), y[is_held], y[~is_held], is_classifier(model)),
-        "importances": importances_of(model, held_out, y[is_held]).tolist(),
+        **_scores(model.predict(held_out), truth, trained, is_classifier(model)),
+        "importances": importances_of(model, held_out, truth).tolist(),
     }
 
 

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from gputree.cli.folders import Folder, columns_of
 from gputree.extras import optional
 
 arrow: Any = optional("pyarrow", "files")
@@ -49,9 +50,7 @@ def no_such_column(path: Path, name: str, names: list[str]) -> ValueError:
 class Parquet:
     def __init__(self, path: Path) -> None:
         self.path, self._file = path, optional("pyarrow.parquet", "files").ParquetFile(path)
-        self.names = [
-            name for name in self._file.schema_arrow.names if not name.startswith("__index_level_")
-        ]
+        self.names = columns_of(self._file.schema_arrow)
 
     def whole(self, _as_text: list[str]) -> Any:
         return self._file.read(self.names)
@@ -213,13 +212,19 @@ class Text:
 
 def open_source(
     sought: list[str], others: list[str], options: argparse.Namespace
-) -> Parquet | Text:
+) -> Folder | Parquet | Text:
     """The file that the options name. It must have the `sought` columns, and may have `others`."""
     path = options.file
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise FileNotFoundError(f"There is no file {path}.")
-    is_parquet = path.suffix.lower() in (".parquet", ".pq")
-    source = Parquet(path) if is_parquet else Text(path, sought + others, options)
+    is_parquet = path.is_dir() or path.suffix.lower() in (".parquet", ".pq")
+    source: Folder | Parquet | Text
+    if path.is_dir() or vars(options).get("scheduler"):
+        if not is_parquet:
+            raise ValueError(f"A cluster reads only Parquet, and {path} is not named so.")
+        source = Folder(path)
+    else:
+        source = Parquet(path) if is_parquet else Text(path, sought + others, options)
     if is_parquet and options.encoding != "utf-8":
         raise ValueError("--encoding does not apply to a Parquet file.")
     seen = set()

@@ -75,13 +75,13 @@ def _refuse_columns(name: str, values: Any) -> None:
         raise ValueError(f"{name} must have one column. Several outputs cannot run on a cluster.")
 
 
+def _numpy_type(dtype: Any) -> np.dtype | None:
+    return dtype if isinstance(dtype, np.dtype) else getattr(dtype, "numpy_dtype", None)
+
+
 def _describe(part: Any) -> Description:
     names = list(part.columns) if hasattr(part, "columns") else None
-    dtypes = (
-        [part.dtype]
-        if names is None
-        else [own if isinstance(own, np.dtype) else None for own in part.dtypes]
-    )
+    dtypes = [part.dtype] if names is None else list(map(_numpy_type, part.dtypes))
     return Description(part.shape, names, dtypes, sparse.issparse(part))
 
 

@@ -20,19 +20,28 @@ def header_of(X: Any) -> Any:
     return X._meta.reindex([0]) if is_frame(X) else np.full((1, X.shape[1]), np.nan)
 
 
-def partitions_of(*collections: Any) -> list[list[Any]]:
-    """Each one's delayed partitions, of whole rows.
+def _unshared_steps(expressions: list[Any]) -> int:
+    steps = [{step._name for step in own.walk()} for own in expressions]
+    return len(set.union(*steps) - set.intersection(*steps))
 
-    Optimizing each by itself would repeat the steps that they share, and a repeated shuffle need
-    not give the same order. So frames are simplified together, which drops the unused columns.
+
+def _simplified(frames: tuple) -> tuple:
+    """So that unused columns are not read, unless that would repeat steps that the frames share.
+
+    A repeated shuffle need not give the same order, and y would no longer match X.
     """
-    if all(map(is_frame, collections)):
-        from dask.dataframe.dask_expr import new_collection
+    from dask.dataframe.dask_expr import new_collection
 
-        together = collections_to_expr(list(collections)).simplify()
-        collections = tuple(
-            map(new_collection, together.operands if collections[1:] else [together])
-        )
+    together = collections_to_expr(list(frames))
+    simpler = together.simplify().operands
+    is_safe = _unshared_steps(simpler) <= _unshared_steps(together.operands)
+    return tuple(map(new_collection, simpler)) if is_safe else frames
+
+
+def partitions_of(*collections: Any) -> list[list[Any]]:
+    """Each one's delayed partitions, of whole rows."""
+    if all(map(is_frame, collections)):
+        collections = _simplified(collections)
     whole_rows = (
         own if is_frame(own) or own.ndim < 2 else own.rechunk({1: -1}) for own in collections
     )

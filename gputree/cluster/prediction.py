@@ -7,6 +7,8 @@ from typing import Any
 import dask
 import dask.array
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
 
 from gputree.cluster.partitions import header_of, is_frame, partitions_of
 from gputree.devices import to_host
@@ -25,15 +27,25 @@ def lazily(model: Any, method: str, X: Any, arguments: tuple, options: dict[str,
     call = for_tasks(model), method, arguments, options
     shared = dask.delayed(call, name=f"gputree-model-{uuid.uuid4().hex}", traverse=False)
     (parts,) = partitions_of(X)
-    sizes = [np.nan] * len(parts) if is_frame(X) else X.chunks[0]
+    sizes = (np.nan,) * len(parts) if is_frame(X) else X.chunks[0]
 
     def as_array(output: int | None, blank: np.ndarray) -> Any:
-        results = (dask.delayed(_predict)(shared, part, output, blank) for part in parts)
-        blocks = [
-            dask.array.from_delayed(result, (size, *blank.shape[1:]), meta=blank)
-            for result, size in zip(results, sizes, strict=True)
+        name, corner = f"gputree-{method}-{uuid.uuid4().hex}", (0,) * (blank.ndim - 1)
+        tasks = [
+            Task(
+                (name, number, *corner),
+                _predict,
+                TaskRef(shared.key),
+                TaskRef(part.key),
+                output,
+                blank,
+            )
+            for number, part in enumerate(parts)
         ]
-        return dask.array.concatenate(blocks)
+        graph = HighLevelGraph.from_collections(
+            name, {own.key: own for own in tasks}, [shared, *parts]
+        )
+        return dask.array.Array(graph, name, (sizes, *zip(blank.shape[1:])), meta=blank)
 
     if isinstance(example, list):
         return [as_array(output, own[:0]) for output, own in enumerate(example)]

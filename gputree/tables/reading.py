@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_array
 from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.devices import cuda_runtime, is_on_gpu, to_host
 from gputree.engine.records import MAX_ROWS, Array
-from gputree.spread import is_dask, is_spread
+from gputree.spread import is_spread, refuse_dask
 from gputree.table import Frame
 from gputree.tables import codings
 from gputree.tables.codings import FLOATS, Coding, Schema
@@ -33,10 +33,7 @@ Result = TypeVar("Result")
 
 def accept(X: Any, estimator: Any = None) -> Any:
     """`X` as a source, with no values read or copied unless it is a list or not yet CSR."""
-    if is_dask(X):
-        raise TypeError(
-            "X is a Dask collection, which this call would have to hold whole. Compute it first."
-        )
+    refuse_dask(X)
     if is_spread(X):
         source = X
     elif is_on_gpu(X):

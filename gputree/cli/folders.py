@@ -1,0 +1,93 @@
+"""A folder of Parquet files as one table. Folders named `column=value` give it more columns."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from gputree.extras import optional
+
+arrow: Any = optional("pyarrow", "files")
+
+PART_BYTES = 64 << 20
+_BATCH_ROWS = 1 << 16
+
+
+@dataclass
+class Part:
+    """Some row groups of one file."""
+
+    fragment: Any
+    first_row: int  # in that file
+
+    def place(self, row: int) -> str:
+        return f"row {self.first_row + row + 1:,} of {self.fragment.path}"
+
+
+def _in_natural_order(fragment: Any) -> list[Any]:
+    """So that part.2 comes before part.10, as it was written."""
+    runs = re.split(r"([0-9]+)", fragment.path)
+    return [int(run) if turn % 2 else run for turn, run in enumerate(runs)]
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path, datasets = path, optional("pyarrow.dataset", "files")
+        found = datasets.dataset(path.resolve(), format="parquet", partitioning="hive")
+        self._files = sorted(found.get_fragments(), key=_in_natural_order)
+        if not self._files:
+            raise FileNotFoundError(f"There are no Parquet files in {path}.")
+        schemas = [file.physical_schema.remove_metadata() for file in self._files]
+        for file, schema in zip(self._files, schemas, strict=True):
+            if odd := sorted({*columns_of(schema)} ^ {*columns_of(schemas[0])}):
+                raise ValueError(
+                    f"Only one of {self._files[0].path} and {file.path} has the column {odd[0]!r}."
+                )
+        by_folder = [field for field in found.schema if field.name not in schemas[0].names]
+        self.schema = arrow.unify_schemas(
+            [*schemas, arrow.schema(by_folder)], promote_options="permissive"
+        )
+        self.names = columns_of(self.schema)
+
+    def whole(self, _as_text: list[str]) -> Any:
+        return arrow.concat_tables(file.to_table(self.schema, self.names) for file in self._files)
+
+    def batches(self) -> Iterator[Any]:
+        for file in self._files:
+            yield from map(
+                arrow.table, file.to_batches(self.schema, self.names, batch_size=_BATCH_ROWS)
+            )
+
+    def place(self, row: int) -> str:
+        for file in self._files:
+            if row < file.metadata.num_rows:
+                break
+            row -= file.metadata.num_rows
+        return Part(file, 0).place(row)
+
+    def parts(self) -> Iterator[tuple[Part, int]]:
+        """Each with its number of rows."""
+        for file in self._files:
+            first, size, labelled = 0, 0, []
+            for group in file.row_groups:
+                labelled.append((size // PART_BYTES, group))
+                size += max(group.total_byte_size, 4 * group.num_rows * len(self.names))
+            for _, pairs in groupby(labelled, lambda pair: pair[0]):
+                groups = [group for _, group in pairs]
+                if n_rows := sum(group.num_rows for group in groups):
+                    yield (
+                        Part(file.subset(row_group_ids=[group.id for group in groups]), first),
+                        n_rows,
+                    )
+                first += n_rows
+
+
+def columns_of(schema: Any) -> list[str]:
+    """Without the index that pandas or Dask wrote."""
+    return [
+        name
+        for name in schema.names
+        if not name.startswith(("__index_level_", "__null_dask_index__"))
+    ]
