@@ -1,7 +1,7 @@
 """The user's table as compiled code reads it: in place, whatever its layout.
 
-On the host a table is a float matrix, a `Frame` or a CSR matrix. Compiled code sees those as a
-`Matrix`, `Columns` or `SparseRows`, and is compiled for each kind that it meets.
+On the host a table is a float matrix, a `Frame`, a `Stack` or a CSR matrix. Compiled code sees
+those as a `Matrix`, `Columns`, `StackedRows` or `SparseRows`, and is compiled for each kind.
 """
 
 import copy
@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from gputree.engine.arithmetic import at
+from gputree.engine.arithmetic import at, count_below
 from gputree.engine.records import Array, read_only, record
 from gputree.jit import dispatched, inlined
 
@@ -46,6 +46,15 @@ class Frame:
         return changed
 
 
+class Stack:
+    """Host matrices of one float type, in C order, one below another: a Dask worker's chunks."""
+
+    def __init__(self, parts: Sequence[np.ndarray]) -> None:
+        self.parts, self.dtype = parts, parts[0].dtype
+        self.borders = np.cumsum([0, *map(len, parts)])
+        self.shape = int(self.borders[-1]), parts[0].shape[1]
+
+
 class Matrix(NamedTuple):
     """One type for both float widths, so that less is compiled. One array is a placeholder."""
 
@@ -59,6 +68,13 @@ class Matrix(NamedTuple):
 class Columns(NamedTuple):
     layout: Array  # COLUMN records; whoever holds this must also hold the columns
     is_double: int  # whether a value may need more bits than a float32 has
+
+
+class StackedRows(NamedTuple):
+    lasts: Array  # each part's last row
+    origins: Array  # the address that row 0 would have in each part; as for `Columns`
+    row_bytes: int
+    is_double: int
 
 
 class SparseRows(NamedTuple):
@@ -76,7 +92,7 @@ class Picked(NamedTuple):
     is_double: int
 
 
-Table: TypeAlias = Any  # one of the four above
+Table: TypeAlias = Any  # one of the five above
 
 _NO_SINGLES, _NO_DOUBLES = read_only(np.zeros(1, np.float32)), read_only(np.zeros(1))
 
@@ -111,9 +127,13 @@ def is_matrix(X: Any) -> bool:
 
 
 def as_table(X: Any) -> Table:
-    """View a host table. The view of a `Frame` is good only while the frame lives."""
+    """View a host table. The view of a `Frame` or a `Stack` is good only while that lives."""
     if isinstance(X, Frame):
         return columns_at([column.ctypes.data for column in X.columns], X.columns)
+    if isinstance(X, Stack):
+        row_bytes, addresses = X.shape[1] * X.dtype.itemsize, [own.ctypes.data for own in X.parts]
+        origins = addresses - X.borders[:-1] * row_bytes
+        return StackedRows(X.borders[1:] - 1, origins, row_bytes, int(X.dtype.itemsize == 8))
     if not is_matrix(X):
         # The spare element keeps an empty matrix from making empty kernel arguments.
         features, values = np.append(X.indices, np.int32(0)), np.append(X.data, np.float64(0))
@@ -128,28 +148,6 @@ def as_table(X: Any) -> Table:
         return as_table(X.copy())
     # Numba would compile once for writable arrays and once for the others.
     return matrix_of(read_only(cells), row_step, column_step, _NO_SINGLES, _NO_DOUBLES)
-
-
-def take_columns(X: Any, rows: np.ndarray, features: slice) -> np.ndarray:
-    """Part of a host table, as a new `[feature, row]` float array."""
-    if isinstance(X, Frame):
-        return np.array([column[rows] for column in X.read(features)], np.float64)
-    part = X[rows, features] if is_matrix(X) else X[rows][:, features].toarray()
-    return np.ascontiguousarray(part.T)
-
-
-def take_rows(X: Any, rows: Array) -> Any:
-    return Frame([column[rows] for column in X.read()]) if isinstance(X, Frame) else X[rows]
-
-
-def by_columns(X: Any, features: np.ndarray) -> Iterator[Any]:
-    """Groups of some jobs on these features, so that little of a spilled table is read at once."""
-    if not (isinstance(X, Frame) and X.is_spilled):
-        yield slice(None)
-        return
-    for feature in np.unique(features):
-        yield np.flatnonzero(features == feature)
-        X.release()
 
 
 @intrinsic
@@ -185,6 +183,22 @@ def _value_in_columns(table: Columns, row: int, feature: int) -> float:
     return np.float64(_load(address, np.int32) if kind == 3 else _load(address, np.uint8))
 
 
+@inlined
+def row_address(table: StackedRows, row: int) -> int:
+    return table.origins[at(count_below(table.lasts, row))] + np.int64(row) * table.row_bytes
+
+
+@inlined
+def stacked_value(table: StackedRows, address: int, feature: int) -> float:
+    if table.is_double:
+        return _load(address + 8 * feature, np.float64) + 0.0
+    return np.float64(_load(address + 4 * feature, np.float32)) + 0.0
+
+
+def _value_in_stacked_rows(table: StackedRows, row: int, feature: int) -> float:
+    return stacked_value(table, row_address(table, row), feature)
+
+
 def _value_in_sparse_rows(table: SparseRows, row: int, feature: int) -> float:
     low, high = table.starts[at(row)], table.starts[at(row + 1)]
     while low < high:
@@ -203,7 +217,12 @@ def _value_in_picked(table: Picked, row: int, feature: int) -> float:
 
 
 @dispatched(
-    {Columns: _value_in_columns, SparseRows: _value_in_sparse_rows, Picked: _value_in_picked}
+    {
+        Columns: _value_in_columns,
+        StackedRows: _value_in_stacked_rows,
+        SparseRows: _value_in_sparse_rows,
+        Picked: _value_in_picked,
+    }
 )
 def value_at(table: Table, row: int, feature: int) -> float:
     cell = cell_of(table, row, feature)

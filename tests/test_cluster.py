@@ -312,7 +312,7 @@ def test_bad_input_is_named_as_on_one_machine():
         ((spread[:0], y[:0]), "at least one row"),
         ((spread[:, 0], y), "2D Dask array"),
         ((spread.map_blocks(sparse.csr_array), y), "sparse table cannot run"),
-        ((mixed, [0, 1]), "'a' .* numbers in one partition and text in another"),
+        ((mixed, [0, 1]), "'a' .* (numbers|text) in one partition and (text|numbers) in another"),
         ((X, da.from_array(y)), "y is a Dask collection, and X is not"),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):

@@ -17,7 +17,8 @@ from gputree.pruning.pessimism import Confidence
 from gputree.pruning.raising import Rows, prune_by_errors
 from gputree.pruning.training_errors import collapse, merge_sibling_leaves, prune_globally
 from gputree.sketch import tree_of
-from gputree.table import as_table, take_columns
+from gputree.table import as_table
+from gputree.taking import take_columns
 from gputree.training import Trainer
 from gputree.tree import Tree
 

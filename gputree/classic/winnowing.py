@@ -6,7 +6,7 @@ from gputree.classic.learner import Learner
 from gputree.engine.classic.records import UNUSED, Method
 from gputree.engine.records import NONE
 from gputree.pruning.raising import Rows
-from gputree.table import take_rows
+from gputree.taking import take_rows
 from gputree.tree import Tree
 
 

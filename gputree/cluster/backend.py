@@ -1,5 +1,6 @@
 """The `Backend` that runs on a cluster. Workers add up, and the client's CPU searches the sums."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from gputree.cpu import quantize, split, tally
 from gputree.cpu.state import State
 from gputree.engine.bins import sample_positions
 from gputree.engine.fixed_point import count_sums, histogram_shape
-from gputree.engine.pieces import starts_of
+from gputree.engine.pieces import positions_in, starts_of
 from gputree.engine.records import (
     CATEGORY,
     CENSUS,
@@ -35,7 +36,8 @@ from gputree.spread import Apiece, blocks_of, each, kept, rows_at, summed, sums_
 from gputree.training import Place
 
 HISTOGRAM_BYTES = 1 << 30  # the client's pool, times the workers that answer at once
-LOT_BYTES = 1 << 30
+LOT_BYTES = 128 << 20  # or an eighth of a worker's values, if that is more
+_LARGEST_LOT_BYTES = 1 << 30
 _LOTS_IN_MEMORY = 24  # a lot is in several copies on its way
 _NODES_PER_LOT = 4  # at least, so that lots can be even
 _NODES_PER_WORKER = 8
@@ -54,7 +56,8 @@ class ClusterBackend(State):
         super().__init__(X, None, place.workers)
         self._blocks, self._n_bins = blocks_of(X), 0
         self._shard = kept(Shard, X, place.xp, n_trees, self._blocks, X.crew.threads)
-        self._lot_bytes = min(LOT_BYTES, min(each(_memory_limit, self._shard)) / _LOTS_IN_MEMORY)
+        wanted = min(max(LOT_BYTES, math.prod(X.shape) / 2 / len(self._blocks)), _LARGEST_LOT_BYTES)
+        self._lot_bytes = min(wanted, min(each(_memory_limit, self._shard)) / _LOTS_IN_MEMORY)
         self.histogram_bytes = int(min(HISTOGRAM_BYTES / len(self._blocks), 2 * self._lot_bytes))
 
     find_cuts = split.find_cuts
@@ -132,8 +135,11 @@ class ClusterBackend(State):
     def mark(self, pieces: np.ndarray, cuts: np.ndarray, sides: np.ndarray) -> np.ndarray:
         nodes, census = np.zeros(len(pieces), NODE), np.empty((len(pieces), 2), CENSUS)
         nodes["start"], nodes["size"] = pieces["start"], pieces["stop"] - pieces["start"]
-        sizes, lows, highs = zip(*each(Shard.mark, self._shard, nodes, cuts, sides), strict=True)
-        self._window_sizes, census["size"] = Apiece(sizes), np.sum(sizes, axis=0)
+        counted, self._windows = zip(
+            *each(Shard.mark, self._shard, nodes, cuts, sides), strict=True
+        )
+        sizes, lows, highs = zip(*counted, strict=True)
+        census["size"] = np.sum(sizes, axis=0)
         census["low"], census["high"] = np.min(lows, axis=0), np.max(highs, axis=0)
         return census
 
@@ -145,17 +151,21 @@ class ClusterBackend(State):
         windows: np.ndarray,
         offsets: np.ndarray,
     ) -> np.ndarray:
-        is_mixed, sizes = offsets != NONE, self._window_sizes
-        values, parts = zip(
-            *each(Shard.read_windows, self._shard, sizes, is_mixed, nodes), strict=True
+        is_mixed, sent = offsets != NONE, list(self._windows)
+        # A window may be mixed although some worker has only one value in it.
+        if sum(own.sizes.sum() for own in sent) < windows["size"].sum():
+            sent += each(
+                Shard.read_windows, self._shard, Apiece(is_mixed & (own.sizes == 0) for own in sent)
+            )
+        by_worker, *columns = zip(*sent, strict=True)
+        values, targets, weights = map(np.concatenate, columns)
+        sizes = np.array(by_worker)[:, is_mixed]
+        starts = starts_of(sizes.ravel()).reshape(sizes.shape)
+        positions = positions_in(starts.T.ravel(), sizes.T.ravel()).astype(np.int32)
+        entries = Entries(positions, targets, weights)  # one output needs no row numbers
+        return split.search_windows(
+            self, entries, nodes, cuts, windows, values[positions], positions
         )
-        window_of = np.concatenate(
-            [np.repeat(np.arange(len(windows)), own[is_mixed]) for own in sizes]
-        )
-        positions = window_of.argsort(kind="stable").astype(np.int32)
-        entries = Entries(*map(np.concatenate, zip(*parts, strict=True)))
-        found = np.concatenate(values)[positions], positions
-        return split.search_windows(self, entries, nodes, cuts, windows, *found)
 
     def partition(self, nodes: np.ndarray, _pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
         return merged_extents(

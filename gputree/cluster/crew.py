@@ -7,6 +7,7 @@ import pickle
 import uuid
 from collections import defaultdict, deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -146,12 +147,12 @@ class Crew:
         return answers
 
     def submit(
-        self, worker: int, function: Callable[..., Any], inputs: Any, *arguments: Any
-    ) -> Any:
-        """A task that calls `function(inputs, *arguments)`. Dask brings it the inputs' futures."""
-        address, call = self.addresses[worker], _pickled(function, arguments)
-        key = f"gputree{function.__name__}-{uuid.uuid4().hex}"
-        future = self.client.submit(
-            run_task, address.actor.encode(), call, inputs, key=key, workers=[address.worker]
+        self, worker: int, function: Callable[..., Any], inputs: list[tuple], *arguments: Any
+    ) -> list[Any]:
+        """A task for each of `inputs`, which precede the arguments. Dask brings their futures."""
+        address, name = self.addresses[worker], f"gputree{function.__name__}-{uuid.uuid4().hex}"
+        task = partial(run_task, address.actor, _pickled(function, arguments))
+        keys = [f"{name}-{number}" for number in range(len(inputs))]
+        return self.hold(
+            self.client.map(task, *zip(*inputs, strict=True), key=keys, workers=[address.worker])
         )
-        return self.hold([future])[0]

@@ -10,7 +10,7 @@ from gputree.engine.bins import sample_groups
 from gputree.engine.draws import stratum
 from gputree.engine.pieces import positions_in
 from gputree.spread import each, summed
-from gputree.table import take_columns
+from gputree.taking import take_columns
 
 
 def find_edges(
@@ -38,13 +38,25 @@ def nearest_pivots(
 
     It has these `rows` of a node of `size`: `sizes[block]` of them, after `before[block]` others.
     """
-    values = take_columns(X, rows, slice(feature, feature + 1))[0]
-    is_known = ~np.isnan(values)
-    ranks = np.append(positions_in(before, sizes)[is_known], size)
-    start, length, place = stratum(size, count, np.arange(count))
+    column, ranks = slice(feature, feature + 1), positions_in(before, sizes)
+    probes, found = _first_probed(ranks, size, count)
+    values = take_columns(X, rows[found], column)[0]
+    if np.isnan(values).any():
+        is_known = ~np.isnan(take_columns(X, rows, column)[0])
+        probes, found = _first_probed(ranks[is_known], size, count)
+        values = take_columns(X, rows[is_known][found], column)[0]
+    bids = np.array([probes, probes])
+    bids[1, probes < np.inf] = values + 0.0
+    return bids
+
+
+def _first_probed(ranks: np.ndarray, size: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """How many probes reach one of these ranks in each stratum, and which one, if any do."""
+    (start, length, place), ranks = stratum(size, count, np.arange(count)), np.append(ranks, size)
     found = ranks.searchsorted(start + place)
     wraps = ranks[found] >= start + length
     found[wraps] = ranks.searchsorted(start[wraps])
-    probes = ranks[found] - start - place + wraps * length
-    pivots = np.append(values[is_known], np.inf)[found] + 0.0
-    return np.where(ranks[found] < start + length, [probes, pivots], np.inf)
+    is_reached = ranks[found] < start + length
+    return np.where(is_reached, ranks[found] - start - place + wraps * length, np.inf), found[
+        is_reached
+    ]

@@ -22,7 +22,8 @@ from gputree.grow.grower import Growth, are_large, finish_nodes
 from gputree.grow.ledger import Ledger
 from gputree.grow.spans import Held
 from gputree.jit import compiled
-from gputree.table import Frame, take_rows
+from gputree.table import Frame
+from gputree.taking import take_rows
 
 
 class Parcel(NamedTuple):

@@ -1,5 +1,6 @@
 """From the Dask collections that a user passes to rows that stay on a crew of workers."""
 
+import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
@@ -89,7 +90,11 @@ def _compute(crew: Crew, collections: list[Any]) -> list[Computed]:
     """As one graph, so that the steps that they share run once."""
     listed = partitions_of(*collections)
     parts = [part for own in listed for part in own]
-    wanted = [*parts, *map(dask.delayed(_describe), parts)]
+    describe, token = dask.delayed(_describe), uuid.uuid4().hex  # naming them spares hashing
+    wanted = parts + [
+        describe(part, dask_key_name=(f"gputree-describe-{token}", number))
+        for number, part in enumerate(parts)
+    ]
     futures = crew.hold(crew.client.compute(wanted, optimize_graph=False))
     described = list(crew.watch.results(futures[len(parts) :], _DESCRIPTIONS_AT_ONCE))
     crew.watch.wait(futures[: len(parts)])
@@ -122,7 +127,14 @@ def _place(crew: Crew, name: str, header: Any, computed: Computed) -> Partitione
         own = owners == worker
         starts[own] = starts_of(sizes[own])
         layout[worker] = Blocks(np.append(starts[own], sizes[own].sum()), firsts[own])
-    partitions = list(map(Partition, futures, owners.tolist(), starts.tolist(), sizes.tolist()))
+    partitions = list(
+        map(
+            Partition,
+            futures,
+            owners.tolist(),
+            map(slice, starts.tolist(), (starts + sizes).tolist()),
+        )
+    )
     dtypes = [computed.descriptions[number].dtypes for number in numbers]
     return Partitioned(crew, layout, partitions, header, dtypes)
 
@@ -174,7 +186,9 @@ def _beside(table: Partitioned, name: str, values: Any) -> Any:
     inbox = table.copies_of([])
     crew.flush()
     tasks = [
-        crew.submit(worker, _join_into, {number: parts[number] for number, _, _ in own}, own, inbox)
+        crew.submit(
+            worker, _join_into, [({number: parts[number] for number, _, _ in own},)], own, inbox
+        )[0]
         for worker, own in zip(table.layout, slices, strict=True)
     ]
     crew.watch.wait(tasks)

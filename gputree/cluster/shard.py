@@ -14,12 +14,13 @@ from gputree.cluster.edges import nearest_pivots
 from gputree.cpu.backend import CpuBackend
 from gputree.cpu.workers import Workers, spans_by
 from gputree.devices import move, to_host
+from gputree.engine.fixed_point import is_scaled
 from gputree.engine.pieces import first_pieces, positions_in
-from gputree.engine.records import CENSUS, EXTENT, MAX_ROWS, NONE, Entries, Rules
+from gputree.engine.records import CENSUS, EXTENT, MAX_ROWS, NONE, PIECE, Entries, Rules
 from gputree.grow import splitting
 from gputree.grow.spans import Held
 from gputree.spread import Blocks
-from gputree.table import by_columns
+from gputree.taking import by_columns
 
 
 def device_for(X: Any, xp: ModuleType, n_trees: int, workers: Workers) -> Device:
@@ -30,8 +31,19 @@ def device_for(X: Any, xp: ModuleType, n_trees: int, workers: Workers) -> Device
     return CudaBackend(X, n_trees)
 
 
+class Windows(NamedTuple):
+    """One worker's entries of some windows, end to end."""
+
+    sizes: np.ndarray  # [node, side]
+    values: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+
+
 class _Marked(NamedTuple):
-    starts: np.ndarray  # the cluster's, of the nodes that have entries here
+    starts: np.ndarray  # of the cluster's nodes
+    is_present: np.ndarray
+    sizes: np.ndarray  # of this worker's windows
     pieces: np.ndarray
     census: np.ndarray
 
@@ -93,7 +105,9 @@ class Shard:
             np.arange(self.rules.n_drawn or self.rules.n_features),
         )
         self.device.build_histograms(own, np.full(len(own), NONE))
-        return is_present, self.device.read_histograms(own, columns)
+        found = self.device.read_histograms(own, columns)
+        are_whole_rows = self.rules.n_classes and not is_scaled(self.rules)
+        return is_present, found.astype(np.uint32) if are_whole_rows else found
 
     def tally(self, nodes: np.ndarray, features: np.ndarray) -> tuple[list, list, np.ndarray]:
         """Lists of places in `[node, feature]` and of the rows there, and each node's squares."""
@@ -120,32 +134,34 @@ class Shard:
             found[group] = stage(pieces[group])
         return found
 
-    def mark(self, nodes: np.ndarray, cuts: np.ndarray, sides: np.ndarray) -> list[np.ndarray]:
-        """`splitting.by_node` of this worker's census."""
+    def mark(
+        self, nodes: np.ndarray, cuts: np.ndarray, sides: np.ndarray
+    ) -> tuple[list[np.ndarray], Windows]:
+        """`splitting.by_node` of this worker's census, and the windows that it knows are mixed."""
         is_present, own = self._present(nodes)
-        found = [np.full((len(nodes), 2), blank) for blank in (0, np.inf, -np.inf)]
-        self._marked: _Marked | None = None
+        found = sizes, lows, highs = [
+            np.full((len(nodes), 2), blank) for blank in (0, np.inf, -np.inf)
+        ]
+        pieces, census = np.empty(0, PIECE), np.empty((0, 2), CENSUS)
         if len(own):
             pieces, cuts = splitting.pieces_for(self.device, own), cuts[is_present]
             census = np.empty((len(pieces), 2), CENSUS)
             self._by_pieces(lambda some: self.device.mark(some, cuts, sides), pieces, cuts, census)
             for whole, part in zip(found, splitting.by_node(census, pieces), strict=True):
                 whole[is_present] = part
-            self._marked = _Marked(nodes["start"][is_present], pieces, census)
-        return found
+        self._marked = _Marked(nodes["start"], is_present, sizes, pieces, census)
+        return found, self.read_windows((lows < highs) & (not self.rules.is_random))
 
-    def read_windows(
-        self, sizes: np.ndarray, is_mixed: np.ndarray, nodes: np.ndarray
-    ) -> tuple[np.ndarray, Entries]:
-        """The values and the entries of the mixed windows, end to end."""
+    def read_windows(self, is_wanted: np.ndarray) -> Windows:
+        _, is_present, sizes, pieces, census = self._marked
         values, positions = np.empty(0), np.empty(0, np.int32)
-        if self._marked and (count := int(sizes[is_mixed].sum())):
-            (_, pieces, census), is_present = self._marked, self._present(nodes)[0]
+        if count := int(sizes[is_wanted].sum()):
             offsets = splitting.window_offsets(
-                census, pieces, sizes[is_present], is_mixed[is_present]
+                census, pieces, sizes[is_present], is_wanted[is_present]
             )
             values, positions = self.device.read_windows(pieces, offsets, count)
-        return values, self.entries_at(positions)
+        _, targets, weights = self.entries_at(positions)
+        return Windows(sizes * is_wanted, values, targets, weights)
 
     def partition(self, nodes: np.ndarray, cuts: np.ndarray) -> np.ndarray:
         """Returns `extents[node, branch]`."""
@@ -154,10 +170,9 @@ class Shard:
         middles = np.array(
             [nodes["start"] + cuts["left_size"], self._own_positions(nodes["start"])]
         )
-        if self._marked and len(own):
-            pieces = splitting.pieces_of(
-                self._marked.pieces, np.isin(self._marked.starts, nodes["start"])
-            )
+        if len(own):
+            is_split = np.isin(self._marked.starts[self._marked.is_present], nodes["start"])
+            pieces = splitting.pieces_of(self._marked.pieces, is_split)
             cuts, rights = cuts[is_present], np.empty(len(pieces), np.int64)
             self._by_pieces(lambda some: self.device.count_rights(some, cuts), pieces, cuts, rights)
             cuts["left_size"] = own["size"] - np.add.reduceat(rights, first_pieces(pieces))

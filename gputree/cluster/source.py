@@ -9,7 +9,7 @@ import numpy as np
 from gputree import tables
 from gputree.cluster import schemas
 from gputree.cluster.crew import Crew, Parts
-from gputree.cluster.store import MatrixStore, store_for
+from gputree.cluster.store import StackStore, store_for
 from gputree.devices import to_host
 from gputree.engine.records import NONE
 from gputree.spread import Apiece, Blocks, kept
@@ -21,8 +21,7 @@ _RESULTS_AT_ONCE = 16
 class Partition(NamedTuple):
     future: Any
     worker: int
-    start: int  # among that worker's rows
-    size: int
+    rows: slice  # among that worker's
 
 
 class Partitioned(Parts):
@@ -37,7 +36,12 @@ class Partitioned(Parts):
         dtypes: list[list[Any]],
     ) -> None:
         """`dtypes[partition]` are its columns' NumPy types, or None for the others."""
-        super().__init__(crew, NONE, layout, (sum(own.size for own in partitions), header.shape[1]))
+        super().__init__(
+            crew,
+            NONE,
+            layout,
+            (sum(int(own.borders[-1]) for own in layout.values()), header.shape[1]),
+        )
         self._partitions, self.header = partitions, header
         self.names = list(header.columns) if hasattr(header, "columns") else None
         if self.names is None:
@@ -53,12 +57,11 @@ class Partitioned(Parts):
 
     def _submit(self, function: Callable[..., Any], arguments: tuple) -> list[Any]:
         self.crew.flush()
-        return [
-            self.crew.submit(
-                own.worker, function, own.future, slice(own.start, own.start + own.size), *arguments
-            )
-            for own in self._partitions
-        ]
+        tasks = []
+        for worker in self.layout:
+            own = [(each.future, each.rows) for each in self._partitions if each.worker == worker]
+            tasks += self.crew.submit(worker, function, own, *arguments)
+        return tasks
 
     def read(self, function: Callable[..., Any], *arguments: Any) -> Iterator[Any]:
         """`function(partition, its slice of the worker's rows, *arguments)` for each partition."""
@@ -94,12 +97,12 @@ class Partitioned(Parts):
         self.crew.watch.wait(tasks)
         return kept(methodcaller("table"), store)
 
-    def results_of(self, function: Callable[[Any], np.ndarray], width: int) -> Any:
+    def results_of(self, function: Callable[[Any], np.ndarray]) -> Any:
         """A function's `[row, width]` floats for each partition, as `[width, row]` parts."""
-        store = kept(_new_matrix, self, self.sizes(), width)
+        store = self.copies_of(StackStore(np.dtype(float)))
         shared = self.copies_of(function)
         self.crew.watch.wait(self._submit(_apply, (store, shared)))
-        return kept(np.transpose, kept(methodcaller("table"), store))
+        return kept(_by_column, store)
 
 
 def _second(_rows: None, value: Any) -> Any:
@@ -110,8 +113,8 @@ def _new_store(_rows: None, n_rows: int, dtypes: list[np.dtype], is_matrix: bool
     return store_for(n_rows, dtypes, is_matrix)
 
 
-def _new_matrix(_rows: None, n_rows: int, width: int) -> MatrixStore:
-    return MatrixStore((n_rows, width), np.dtype(float))
+def _by_column(store: StackStore) -> np.ndarray:
+    return np.concatenate(store.table().parts).T
 
 
 def _encode(partition: Any, rows: slice, store: Any, schema: Schema) -> None:
@@ -119,5 +122,5 @@ def _encode(partition: Any, rows: slice, store: Any, schema: Schema) -> None:
     store.put(rows.start, tables.encode(source, schema, np.ones(source.shape[1], bool), 1))
 
 
-def _apply(partition: Any, rows: slice, store: MatrixStore, function: Callable[..., Any]) -> None:
+def _apply(partition: Any, rows: slice, store: StackStore, function: Callable[..., Any]) -> None:
     store.put(rows.start, function(to_host(partition)))

@@ -82,9 +82,9 @@ def part_of(key: int) -> Any:
     return here().parts.get(key)
 
 
-def run_task(actor: bytes, call: bytes, *inputs: Any) -> Any:
-    """A Dask task, for a command that needs partitions. Dask would take text for a task's key."""
-    return _stations[actor.decode()].run(call, *inputs)
+def run_task(actor: str, call: bytes, *inputs: Any) -> Any:
+    """A Dask task, for a command that needs partitions."""
+    return _stations[actor].run(call, *inputs)
 
 
 class Station:
@@ -98,11 +98,16 @@ class Station:
             )
         self.threads = Workers(thread_count(n_jobs, worker.state.nthreads))
         self.memory_limit: int | None = worker.memory_manager.memory_limit
+        self._data = worker.data
         self.folder: str = worker.local_directory
         self.parts: dict[int, Any] = {THREADS: self.threads}
         self.outbox: dict[str, Any] = {}
         self._actor, self._loop, self._rpc, self._is_closed = actor, worker.loop, worker.rpc, False
         _stations[actor] = self
+
+    def managed_bytes(self) -> int:
+        """What Dask has in memory, and could spill."""
+        return int(self._data.fast.total_weight) if hasattr(self._data, "fast") else 0
 
     def run(self, call: bytes, *inputs: Any) -> Any:
         self._check_open()

@@ -10,7 +10,7 @@ import psutil
 
 from gputree.cluster.station import here
 from gputree.engine.bins import padded_width
-from gputree.table import Frame
+from gputree.table import Frame, Stack
 
 MEMORY_SHARE = 0.7  # of a worker's limit, above which Dask starts to spill
 _ROW_BYTES = 120  # about what a fit keeps for each row, besides two copies of its codes
@@ -40,17 +40,18 @@ def _columns_of(table: Any) -> Any:
     return table.columns if isinstance(table, Frame) else table.T
 
 
-class MatrixStore:
-    def __init__(self, shape: tuple[int, int], dtype: np.dtype) -> None:
-        self._matrix = np.empty(shape, dtype)
+class StackStore:
+    """It shares the memory of chunks that are floats in C order."""
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self._dtype, self._parts = dtype, dict[int, np.ndarray]()
 
     def put(self, start: int, rows: Any) -> None:
-        self._matrix[start : start + rows.shape[0]] = (
-            np.column_stack(rows.columns) if isinstance(rows, Frame) else rows
-        )
+        matrix = np.column_stack(rows.columns) if isinstance(rows, Frame) else rows
+        self._parts[start] = np.require(matrix, self._dtype, ["C", "ALIGNED"])
 
-    def table(self) -> np.ndarray:
-        return self._matrix
+    def table(self) -> Stack:
+        return Stack([self._parts[start] for start in sorted(self._parts)])
 
 
 class FrameStore:
@@ -96,9 +97,9 @@ def store_for(n_rows: int, dtypes: list[np.dtype], is_matrix: bool) -> Any:
             f"A worker's {n_rows:,} rows need over {least / 1e9:.1f} GB even as bin codes, and its "
             f"memory limit is {limit / 1e9:.1f} GB. Add workers, or raise the limit."
         )
-    needed = n_rows * (sum(dtype.itemsize for dtype in dtypes) + 2 * width + _ROW_BYTES)
-    if psutil.Process().memory_info().rss + needed > MEMORY_SHARE * limit:
+    values = n_rows * sum(dtype.itemsize for dtype in dtypes)
+    # The partitions that Dask has in memory make way for the table, or become it.
+    in_use = psutil.Process().memory_info().rss - min(values, here().managed_bytes())
+    if in_use + values + n_rows * (2 * width + _ROW_BYTES) > MEMORY_SHARE * limit:
         return FileStore(n_rows, dtypes)
-    return (
-        MatrixStore((n_rows, len(dtypes)), dtypes[0]) if is_matrix else FrameStore(n_rows, dtypes)
-    )
+    return StackStore(dtypes[0]) if is_matrix else FrameStore(n_rows, dtypes)

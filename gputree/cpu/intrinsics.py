@@ -10,7 +10,16 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gputree.jit import dispatched, inlined
-from gputree.table import Columns, Picked, SparseRows, Table, address_of, cell_of
+from gputree.table import (
+    Columns,
+    Picked,
+    SparseRows,
+    StackedRows,
+    Table,
+    address_of,
+    cell_of,
+    row_address,
+)
 
 LOOKAHEAD = 24  # entries between asking for a row and reading it
 _MOST_LINES_AHEAD = 8
@@ -84,12 +93,21 @@ def _prefetch_in_columns(table: Columns, row: int, feature: int) -> None:
     _prefetch_address(address_of(table, row, feature))
 
 
+def _prefetch_in_stack(table: StackedRows, row: int, feature: int) -> None:
+    _prefetch_address(row_address(table, row) + (feature << 2 + table.is_double))
+
+
 def _prefetch_in_picked(table: Picked, row: int, feature: int) -> None:
     prefetch_value(table.table, table.rows[row], feature)
 
 
 @dispatched(
-    {Columns: _prefetch_in_columns, SparseRows: lambda *_: None, Picked: _prefetch_in_picked}
+    {
+        Columns: _prefetch_in_columns,
+        StackedRows: _prefetch_in_stack,
+        SparseRows: lambda *_: None,
+        Picked: _prefetch_in_picked,
+    }
 )
 def prefetch_value(table: Table, row: int, feature: int) -> None:
     prefetch_cell(table, cell_of(table, row, feature))

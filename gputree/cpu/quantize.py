@@ -12,7 +12,8 @@ from gputree.engine import bins
 from gputree.engine.arithmetic import at, choose
 from gputree.engine.records import Array
 from gputree.jit import compiled, inlined
-from gputree.table import Frame, Table, as_table, take_columns, value_at
+from gputree.table import Frame, Stack, Table, as_table, value_at
+from gputree.taking import take_columns
 
 TASK_CELLS = 1 << 20
 _GUIDE_CELLS = 2048
@@ -68,6 +69,10 @@ class Encoder:
 
     def fill(self, X: Any, codes: np.ndarray, workers: Workers) -> None:
         """Encode a whole table as `codes[row, column]`."""
+        if isinstance(X, Stack):
+            for part, own in zip(X.parts, np.split(codes, X.borders[1:-1]), strict=True):
+                self.fill(part, own, workers)
+            return
         table, (n_rows, width) = as_table(X), codes.shape
 
         def fill_span(span: slice) -> None:

@@ -237,7 +237,7 @@ class BaseBoosting(TableEstimator):
     def _raws_by_label(self, X: Any) -> Array:
         """`[label, row]`, on the host or beside a cluster's rows."""
         if is_spread(X):
-            return X.results_of(copy.copy(self)._raws, len(self._grove.base))
+            return X.results_of(copy.copy(self)._raws)
         return to_host(self._raws(X)).T
 
     def _staged_raws(self, X: Any) -> Iterator[Array]:

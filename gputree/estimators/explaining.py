@@ -12,7 +12,7 @@ from gputree.engine.records import NONE
 from gputree.estimators.features import feature_names
 from gputree.estimators.parameters import is_int
 from gputree.rules.masks import ABOVE, AT_MOST, conditions_of
-from gputree.table import take_columns
+from gputree.taking import take_columns
 from gputree.tree import Tree
 
 

@@ -9,8 +9,8 @@ from gputree.devices import to_host
 from gputree.estimators.explaining import path_to
 from gputree.export.view import View, check_count, check_model, has_rules, tree_number, tree_of
 from gputree.extras import optional
-from gputree.table import take_columns
 from gputree.tables.levels import has_levels
+from gputree.taking import take_columns
 
 
 def export_text(

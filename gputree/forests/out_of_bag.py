@@ -8,7 +8,7 @@ import numpy as np
 from gputree.devices import array_module, is_on_gpu, to_host
 from gputree.forests.forest import Forest
 from gputree.grove import add_up
-from gputree.table import take_rows
+from gputree.taking import take_rows
 
 
 def out_of_bag_means(forest: Forest, table: Any, n_jobs: int | None) -> np.ndarray:

@@ -12,7 +12,8 @@ from gputree.grow.spans import Held
 from gputree.grow.statistics import class_counts, finish_statistics, merge_summaries
 from gputree.jit import compiled
 from gputree.nodes import LEAF, UNDEFINED, Nodes, blank_nodes, first_entries
-from gputree.table import Table, as_table, by_columns, value_at
+from gputree.table import Table, as_table, value_at
+from gputree.taking import by_columns
 from gputree.tree import Tree
 
 

@@ -15,6 +15,7 @@ from gputree.table import (
     Columns,
     Frame,
     SparseRows,
+    Stack,
     Table,
     as_table,
     columns_at,
@@ -120,6 +121,11 @@ def upload_table(X: Any) -> Table:
     """A table as a kernel argument. A matrix that is on the GPU is not copied."""
     if isinstance(X, Frame):
         return _upload_frame(X)
+    if isinstance(X, Stack):
+        whole = cupy.empty(X.shape, X.dtype)
+        for part, start in zip(X.parts, X.borders.tolist(), strict=False):
+            whole[start : start + len(part)].set(part)
+        return upload_table(whole)
     if not is_matrix(X):
         *arrays, is_double = as_table(X)
         starts, features, values = (view(_upload_array(array)) for array in arrays)

@@ -51,7 +51,7 @@ class CpuBooster:
     def encode(self, edges: np.ndarray) -> None:
         tables, workers = self._tables, self._workers
         sizes, encoder = [table.shape[0] for table in tables], Encoder(edges)
-        by_row = np.empty((sum(sizes), padded_width(len(edges))), np.uint8)
+        by_row = aligned_zeros((sum(sizes), padded_width(len(edges))), np.uint8)
         by_feature = np.empty((len(edges), sum(sizes)), np.uint8)
         for table, codes in zip(
             tables, np.split(by_row, np.cumsum(sizes[:-1], dtype=int)), strict=True

@@ -13,7 +13,7 @@ from gputree.engine.records import NONE, Array, Entries, Rules
 from gputree.engine.subtree import divide_list, place_weight
 from gputree.engine.sweep import INDEX_MASK, MISSING_FLAG, PLACE_SHIFT
 from gputree.jit import compiled, inlined
-from gputree.table import take_columns
+from gputree.taking import take_columns
 
 
 class Runs(NamedTuple):
