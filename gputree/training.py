@@ -81,7 +81,7 @@ def train(
         if is_spread(X):
             from gputree.cluster.backend import ClusterBackend
 
-            return job(Trainer(ClusterBackend(place, n_trees), *place))
+            return job(Trainer(ClusterBackend(place), *place))
         if place.xp is not np:
             from gputree.kernels.backend import CudaBackend
 

@@ -51,11 +51,11 @@ def _memory_limit(_shard: Shard) -> float:
 class ClusterBackend(State):
     is_exact = False
 
-    def __init__(self, place: Place, n_trees: int) -> None:
+    def __init__(self, place: Place) -> None:
         X = place.X
         super().__init__(X, None, place.workers)
         self._blocks, self._n_bins = blocks_of(X), 0
-        self._shard = kept(Shard, X, place.xp, n_trees, self._blocks, X.crew.threads)
+        self._shard = kept(Shard, X, place.xp, self._blocks, X.crew.threads)
         wanted = min(max(LOT_BYTES, math.prod(X.shape) / 2 / len(self._blocks)), _LARGEST_LOT_BYTES)
         self._lot_bytes = min(wanted, min(each(_memory_limit, self._shard)) / _LOTS_IN_MEMORY)
         self.histogram_bytes = int(min(HISTOGRAM_BYTES / len(self._blocks), 2 * self._lot_bytes))

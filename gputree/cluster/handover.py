@@ -103,7 +103,7 @@ def grow_lot(
         return np.empty(0, SPLIT), counts
     X, codes, entries = _unpacked(parcels)
     del parcels
-    device = device_for(X, shard.xp, 1, shard.workers)
+    device = device_for(X, shard.xp, shard.workers)
     device.start(Entries(*map(shard.xp.asarray, entries)), rules)
     if codes is not None:
         device.take_codes(codes, shard.borders)

@@ -1,7 +1,7 @@
 """From the Dask collections that a user passes to rows that stay on a crew of workers."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from gputree.cluster.crew import Crew
-from gputree.cluster.partitions import header_of, partitions_of
+from gputree.cluster.partitions import Packed, header_of, is_frame, on_host, pack, partitions_of
 from gputree.cluster.source import Partition, Partitioned
 from gputree.devices import to_host
 from gputree.engine.pieces import starts_of
@@ -80,21 +80,30 @@ def _numpy_type(dtype: Any) -> np.dtype | None:
     return dtype if isinstance(dtype, np.dtype) else getattr(dtype, "numpy_dtype", None)
 
 
-def _describe(part: Any) -> Description:
+def _describe(partition: Any) -> Description:
+    part = on_host(partition) if isinstance(partition, Packed) else partition
     names = list(part.columns) if hasattr(part, "columns") else None
     dtypes = [part.dtype] if names is None else list(map(_numpy_type, part.dtypes))
     return Description(part.shape, names, dtypes, sparse.issparse(part))
 
 
+def _mapped(function: Callable[[Any], Any], parts: list[Any]) -> list[Any]:
+    """Naming the tasks spares hashing them."""
+    task, name = (
+        dask.delayed(function),
+        f"gputree-{function.__name__.strip('_')}-{uuid.uuid4().hex}",
+    )
+    return [task(part, dask_key_name=(name, number)) for number, part in enumerate(parts)]
+
+
 def _compute(crew: Crew, collections: list[Any]) -> list[Computed]:
     """As one graph, so that the steps that they share run once."""
-    listed = partitions_of(*collections)
-    parts = [part for own in listed for part in own]
-    describe, token = dask.delayed(_describe), uuid.uuid4().hex  # naming them spares hashing
-    wanted = parts + [
-        describe(part, dask_key_name=(f"gputree-describe-{token}", number))
-        for number, part in enumerate(parts)
+    listed = [
+        _mapped(pack, own) if is_frame(whole) and not distributed.futures_of(whole) else own
+        for whole, own in zip(collections, partitions_of(*collections), strict=True)
     ]
+    parts = [part for own in listed for part in own]
+    wanted = parts + _mapped(_describe, parts)
     futures = crew.hold(crew.client.compute(wanted, optimize_graph=False))
     described = list(crew.watch.results(futures[len(parts) :], _DESCRIPTIONS_AT_ONCE))
     crew.watch.wait(futures[: len(parts)])
@@ -209,7 +218,7 @@ def _slices(sizes: np.ndarray, blocks: Blocks) -> list[tuple[int, int, int]]:
 
 
 def _joined(parts: dict[int, Any], slices: list[tuple[int, int, int]]) -> np.ndarray:
-    arrays = {number: np.asarray(to_host(part)).reshape(-1) for number, part in parts.items()}
+    arrays = {number: np.asarray(on_host(part)).reshape(-1) for number, part in parts.items()}
     return np.concatenate([arrays[number][start:stop] for number, start, stop in slices])
 
 

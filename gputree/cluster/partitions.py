@@ -1,9 +1,12 @@
 """Dask arrays and DataFrames as lists of partitions."""
 
-from typing import Any
+import pickle
+from typing import Any, NamedTuple
 
 import numpy as np
 from dask.base import collections_to_expr
+
+from gputree.devices import to_host
 
 
 def is_frame(collection: Any) -> bool:
@@ -47,3 +50,25 @@ def partitions_of(*collections: Any) -> list[list[Any]]:
     )
     listed = (own.to_delayed(optimize_graph=False) for own in whole_rows)
     return [own if isinstance(own, list) else own.ravel().tolist() for own in listed]
+
+
+class Packed(NamedTuple):
+    """A frame's partition in memory of its own, which is freed when Dask spills or drops it.
+
+    Arrow's allocator would keep it, and a column would keep the frame that it was taken from.
+    """
+
+    header: bytes
+    buffers: list[bytes]
+
+
+def pack(partition: Any) -> Packed:
+    buffers: list[pickle.PickleBuffer] = []
+    header = pickle.dumps(partition, pickle.HIGHEST_PROTOCOL, buffer_callback=buffers.append)
+    return Packed(header, [bytes(buffer.raw()) for buffer in buffers])
+
+
+def on_host(partition: Any) -> Any:
+    if isinstance(partition, Packed):
+        return pickle.loads(partition.header, buffers=partition.buffers)
+    return to_host(partition)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputree import tables
-from gputree.devices import to_host
+from gputree.cluster.partitions import on_host
 from gputree.tables import codings
 from gputree.tables.codings import Coding, Schema
 from gputree.tables.columns import Column
@@ -87,7 +87,7 @@ def learn(source: Any, is_categorical: np.ndarray | None, has_weight: Any) -> Sc
 def _learn(
     partition: Any, rows: slice, is_categorical: np.ndarray | None, has_weight: Any
 ) -> tuple:
-    source, own = tables.accept(to_host(partition)), _slice_of(has_weight, rows)
+    source, own = tables.accept(on_host(partition)), _slice_of(has_weight, rows)
 
     def learn_column(feature: int, column: Column) -> tuple[Coding, bool]:
         is_nominal = None if is_categorical is None else is_categorical[feature]
@@ -130,4 +130,4 @@ def _levels(
     def levels_of(feature: int, column: Column) -> Any:
         return codings.relearn_levels(bare[feature], column, _slice_of(has_weight, rows)).levels
 
-    return each_column(tables.accept(to_host(partition)), is_ranked, levels_of, 1)
+    return each_column(tables.accept(on_host(partition)), is_ranked, levels_of, 1)

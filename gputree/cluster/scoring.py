@@ -7,8 +7,8 @@ from sklearn.base import is_classifier
 from sklearn.metrics import accuracy_score, mean_squared_error
 
 from gputree.cluster.loading import on_workers
+from gputree.cluster.partitions import on_host
 from gputree.cluster.prediction import for_tasks
-from gputree.devices import to_host
 from gputree.estimators.targets import check_weights
 
 
@@ -33,7 +33,7 @@ def _summarize(partition: Any, rows: slice, model: Any, targets: np.ndarray, wei
     )
     if not own.any():
         return ()
-    predicted = to_host(model.predict(partition))
+    predicted = model.predict(on_host(partition))
     if is_classifier(model):
         return own.sum(), accuracy_score(truth, predicted, sample_weight=own)
     error, truth = mean_squared_error(truth, predicted, sample_weight=own), truth.astype(float)

@@ -23,12 +23,12 @@ from gputree.spread import Blocks
 from gputree.taking import by_columns
 
 
-def device_for(X: Any, xp: ModuleType, n_trees: int, workers: Workers) -> Device:
+def device_for(X: Any, xp: ModuleType, workers: Workers) -> Device:
     if xp is np:
-        return CpuBackend(X, n_trees, workers)
+        return CpuBackend(X, 1, workers)
     from gputree.kernels.backend import CudaBackend
 
-    return CudaBackend(X, n_trees)
+    return CudaBackend(X, 1)
 
 
 class Windows(NamedTuple):
@@ -49,11 +49,9 @@ class _Marked(NamedTuple):
 
 
 class Shard:
-    def __init__(
-        self, X: Any, xp: ModuleType, n_trees: int, blocks: Blocks, workers: Workers
-    ) -> None:
+    def __init__(self, X: Any, xp: ModuleType, blocks: Blocks, workers: Workers) -> None:
         self.X, self.xp, self.blocks, self.workers = X, xp, blocks, workers
-        self.device = device_for(X, xp, n_trees, workers)
+        self.device = device_for(X, xp, workers)
 
     def start(self, entries: Entries, rules: Rules) -> None:
         self.rules, self._borders = rules, np.array([[0, MAX_ROWS], [0, len(entries.rows)]])
@@ -89,10 +87,12 @@ class Shard:
         return own["size"] > 0, own[own["size"] > 0]
 
     def take_edges(self, edges: np.ndarray, borders: np.ndarray) -> None:
-        self.borders = borders
-        self.device.take_edges(edges, borders)
+        self._edges, self.borders, self._has_root_codes = edges, borders, False
 
     def reserve(self, n_slots: int) -> None:
+        if not self._has_root_codes:  # encoding again after a zoom spares a copy for each tree
+            self.device.take_edges(self._edges, self.borders)
+            self._has_root_codes = True
         self.device.reserve(1, n_slots)
 
     def count(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -206,6 +206,7 @@ class Shard:
         features, edges = features[is_present], edges[is_present]
         for group in by_columns(self.X, features) if len(own) else ():
             pieces = splitting.pieces_for(self.device, own[group])
+            self._has_root_codes = False
             self.device.recode(own[group], features[group], pieces, edges[group])
 
     def read(

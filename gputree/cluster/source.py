@@ -9,8 +9,8 @@ import numpy as np
 from gputree import tables
 from gputree.cluster import schemas
 from gputree.cluster.crew import Crew, Parts
+from gputree.cluster.partitions import on_host
 from gputree.cluster.store import StackStore, store_for
-from gputree.devices import to_host
 from gputree.engine.records import NONE
 from gputree.spread import Apiece, Blocks, kept
 from gputree.tables.codings import Schema
@@ -118,9 +118,9 @@ def _by_column(store: StackStore) -> np.ndarray:
 
 
 def _encode(partition: Any, rows: slice, store: Any, schema: Schema) -> None:
-    source = tables.accept(to_host(partition))
+    source = tables.accept(on_host(partition))
     store.put(rows.start, tables.encode(source, schema, np.ones(source.shape[1], bool), 1))
 
 
 def _apply(partition: Any, rows: slice, store: StackStore, function: Callable[..., Any]) -> None:
-    store.put(rows.start, function(to_host(partition)))
+    store.put(rows.start, function(on_host(partition)))

@@ -29,7 +29,7 @@ def quantize(state: State, n_bins: int) -> np.ndarray:
 
 def encode(state: State, edges: np.ndarray) -> np.ndarray:
     shape = state.X.shape[0], bins.padded_width(len(edges))
-    codes: Array = np.empty(shape, bins.code_dtype(edges.shape[1] + 1))
+    codes = state.reused("first codes", shape, bins.code_dtype(edges.shape[1] + 1))
     Encoder(edges).fill(state.X, codes, state.workers)
     return codes
 

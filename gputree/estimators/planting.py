@@ -41,7 +41,6 @@ class Planting:
         self._urn, self._tree_entries = None, load.n_entries
         if bootstrap:
             self._urn = urn_for(bootstrap, targets.values, targets.weights, xp)
-            self._every_row = kept(make_entries, targets._replace(weights=None), None, xp)
             self._tree_entries = min(load.n_entries, bootstrap.n_draws)
             load = load._replace(
                 n_entries=max(load.n_rows, bootstrap.n_draws),
@@ -52,6 +51,8 @@ class Planting:
         trainer.backend.start(self._all, self._rules)
         if self._tree_entries > grower.EXACT_TABLE_ROWS and not trainer.backend.is_exact:
             trainer.backend.quantize(int(problem.model.max_bins))
+        if bootstrap and targets.weights is not None:  # draws index every row
+            self._all = kept(make_entries, targets._replace(weights=None), None, xp)
 
     def grow(self, states: list[int], advance: Callable[[int], None]) -> list[Packed]:
         """A tree for each `random_state`. None depends on the others, or on its batch."""
@@ -93,7 +94,7 @@ class Planting:
     def _entries(self, state: int) -> Entries:
         if not self._urn:
             return self._all
-        entries = kept(_drawn_entries, self._every_row, self._urn, state)
+        entries = kept(_drawn_entries, self._all, self._urn, state)
         return self._balanced(entries) if self._balances else entries
 
     def _balanced(self, drawn: Entries) -> Entries:

@@ -79,6 +79,7 @@ class CudaBackend(State):
             self._first_codes = quantize.quantize(self, n_bins)
 
     def take_edges(self, edges: np.ndarray, borders: np.ndarray) -> None:
+        vars(self).update(_first_codes=None, codes=None, words=None)  # the last tree's
         self._first_codes, self.borders = quantize.codes_by(self, upload(edges)), upload(borders)
 
     def take_codes(self, codes: np.ndarray, borders: np.ndarray) -> None:
