@@ -25,6 +25,7 @@ JOBS = {
     "boosting": _BOOSTING(),
     "boosting-depth-8": _BOOSTING(max_depth=8, max_leaf_nodes=None),
 }
+_ROUNDS = {"depth-8": 15, "unlimited": 3}
 _XGBOOST = {
     "boosting": {"max_depth": 0, "max_leaves": 31, "grow_policy": "lossguide"},
     "boosting-depth-8": {"max_depth": 8},
@@ -81,7 +82,7 @@ def speed(options):
             alone.fit(whole[0][:300_000], whole[1][:300_000])
             together.fit(spread[0][: 2 * PARTITION_ROWS], spread[1][: 2 * PARTITION_ROWS])
             fits = partial(alone.fit, *whole), partial(together.fit, *spread)
-            one, two = alternating_medians(*fits, rounds=9 if job == "depth-8" else 3)
+            one, two = alternating_medians(*fits, rounds=_ROUNDS.get(job, 1))
             assert_same_model(alone, together)
             print(
                 f"  {job:17} process {one:6.2f} s  cluster {two:6.2f} s  ratio {two / one:.2f}",

@@ -7,6 +7,7 @@ import time
 import warnings
 from itertools import pairwise
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -199,7 +200,8 @@ def test_categories_and_classes_are_gathered_across_partitions(model, tmp_path):
     gputree.save(model, tmp_path / "model")
     for method in ("predict", "predict_proba"):
         lazy = getattr(gputree.load(tmp_path / "model"), method)(spread[0])
-        assert_array_equal(lazy.compute(), getattr(model, method)(X), strict=True)
+        assert lazy.compute().index.equals(X.index)
+        assert_array_equal(lazy.compute(), getattr(model, method)(X))
     assert model.score(*spread) == pytest.approx(model.score(X, y), abs=1e-12)
 
 
@@ -251,6 +253,30 @@ def test_steps_that_x_and_y_share_run_once():
 
 
 _SHUFFLED = []
+
+
+@pytest.mark.usefixtures("cluster")
+def test_rows_stay_matched_after_a_shuffle_or_the_fit_is_refused():
+    X, y = generated_table(900, 12)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y, key=np.arange(900) % 7)
+    spread = dd.from_pandas(frame, npartitions=5).shuffle("key", npartitions=3)
+    table, model = spread.drop(columns=["y", "key"]), gputree.DecisionTreeClassifier()
+    both = spread.assign(predicted=model.fit(table, spread["y"]).predict(table)).compute()
+    assert_array_equal(both["predicted"], both["y"])
+    assert model.score(frame.drop(columns=["y", "key"]), y) == 1
+    for apart in (spread["y"].values, y):
+        with pytest.raises(ValueError, match="X and y might not match"):
+            model.fit(table, apart)
+
+
+def _fit_in_task(X, y):
+    return gputree.DecisionTreeClassifier().fit(da.from_array(X, 100), y)
+
+
+def test_tasks_can_fit_while_they_hold_every_thread(cluster):
+    X, y = generated_table(300, 12)
+    for model in cluster.gather([cluster.submit(_fit_in_task, X, y, pure=False) for _ in range(6)]):
+        assert_same_model(gputree.DecisionTreeClassifier().fit(X, y), model)
 
 
 def _shuffle(part):
@@ -312,6 +338,7 @@ def test_bad_input_is_named_as_on_one_machine():
         ((spread[:0], y[:0]), "at least one row"),
         ((spread[:, 0], y), "2D Dask array"),
         ((spread.map_blocks(sparse.csr_array), y), "sparse table cannot run"),
+        ((spread, as_frame([pd.Series(y[:300] > 0), pd.Series(["a"] * 300)])), "must hold numbers"),
         ((mixed, [0, 1]), "'a' .* (numbers|text) in one partition and (text|numbers) in another"),
         ((X, da.from_array(y)), "y is a Dask collection, and X is not"),
     ]:
@@ -320,6 +347,30 @@ def test_bad_input_is_named_as_on_one_machine():
         assert model.tree_ is before
     with pytest.raises(TypeError, match="hold a Dask collection whole"):
         model.decision_path(spread)
+
+
+@pytest.mark.usefixtures("cluster")
+def test_bad_labels_are_named_as_on_one_machine():
+    X, labels = da.ones((900, 1), chunks=300), pd.Series(np.arange(900) > 9, dtype="boolean")
+    labels[722] = None
+    for y, message in [
+        (dd.from_pandas(labels, npartitions=3), "<NA> at row 722"),
+        (as_frame([pd.Series([1] * 300), pd.Series(["a"] * 600)]), "Unknown label type"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            gputree.DecisionTreeClassifier().fit(X, y)
+
+
+@pytest.mark.usefixtures("cluster")
+@pytest.mark.parametrize("blank", [slice(0, 300), slice(300, 450)])
+def test_objects_after_many_missing_values_keep_their_kind(blank):
+    y = np.arange(900.0) % 50
+    days = (np.datetime64("2024-01-01") + (y % 7).astype(int)).astype(object)
+    X = pd.DataFrame({"amount": y // 7 / 4, "day": days}, dtype=object)
+    X.iloc[blank] = None
+    with dask.config.set({"dataframe.convert-string": False}):
+        spread = dd.from_pandas(X, npartitions=3), y
+        assert check(gputree.DecisionTreeRegressor(), (X, y), spread).is_categorical_ is None
 
 
 @pytest.mark.usefixtures("cluster")
@@ -354,6 +405,12 @@ _TRACEBACKS = []
 def test_the_command_gives_the_same_model_with_a_scheduler(cluster, algorithm, tmp_path, capsys):
     X, y = mixed_frame()
     frame = X.assign(spelled=X["float"].round(2).astype(str), label=y.where(y.index % 50 > 0))
+    frame["spelled"] = frame["spelled"].where(frame.index >= 100)
+    frame = frame.assign(
+        day=(X["time"] + pd.to_timedelta(X["float"].round(), "D")).dt.date, blank=""
+    )
+    if algorithm == "boosting":
+        frame["label"] = frame["label"].map({"no": "01", "yes": "2.0", "rare": "3"})
     (folder := tmp_path / "table").mkdir()
     for number in range(12):
         frame[100 * number : 100 * number + 100].to_parquet(folder / f"part.{number}.parquet")
@@ -374,4 +431,6 @@ def test_the_command_gives_the_same_model_with_a_scheduler(cluster, algorithm, t
     )
     assert_same_model(gputree.load(tmp_path / "alone"), gputree.load(tmp_path / "spread"))
     shown = capsys.readouterr()
-    assert shown.err.count("left out 24 rows") == shown.out.count("large, spelled") == 2
+    assert (
+        shown.err.count("left out 24 rows") == shown.out.count("numbers, 98 missing: spelled") == 2
+    )

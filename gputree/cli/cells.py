@@ -185,11 +185,12 @@ class Cells:
     def as_typed(self, column: Any) -> Any:
         return column
 
+    def blank(self, column: Any) -> Any:
+        return arrow.nulls(len(column), arrow.float64())
+
     def look_of(self, column: Any) -> str:
         """The method that reads some text. Mostly numbers or dates must be so throughout."""
         text = self.known(column)
-        if text.null_count == len(text):
-            return "known"
         if _mostly(text, _CLOCK):
             return "clock_times"
         if self._suits_format(text) or (_mostly(text, _ANY_DATE) and not self.are_numbers(column)):

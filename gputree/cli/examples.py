@@ -10,7 +10,7 @@ from gputree.cli.cells import Cells
 from gputree.cli.sources import arrow, compute, is_number, is_text, open_source
 from gputree.cli.spellings import lookalikes
 
-MOST_NUMBERED_CLASSES = 20
+_MOST_NUMBERED_CLASSES = 20
 
 
 class Examples(NamedTuple):
@@ -48,17 +48,19 @@ def feature_names(names: list[str], options: argparse.Namespace) -> list[str]:
 
 def reading_of(cells: Cells, column: Any, is_categorical: bool) -> str:
     """The method of `cells` that reads a feature."""
-    if is_categorical or arrow.types.is_dictionary(column.type):
+    if is_categorical:
         return "known"
-    if is_text(column):
-        return cells.look_of(column)
-    return "numbers" if is_number(column) or column.type == arrow.null() else "as_typed"
+    if is_text(column) or arrow.types.is_dictionary(column.type):
+        if cells.known(column).null_count == len(column):
+            return "blank"
+        return cells.look_of(column) if is_text(column) else "known"
+    if column.type == arrow.null():
+        return "blank"
+    return "numbers" if is_number(column) else "as_typed"
 
 
 def _feature(cells: Cells, column: Any, is_categorical: bool) -> Any:
-    read = getattr(cells, reading_of(cells, column, is_categorical))(column)
-    is_blank = is_text(read) and read.null_count == len(read) and not is_categorical
-    return read.cast(arrow.float64()) if is_blank else read
+    return getattr(cells, reading_of(cells, column, is_categorical))(column)
 
 
 def target_reading(cells: Cells, column: Any, task: str | None) -> str:
@@ -75,19 +77,19 @@ def target_reading(cells: Cells, column: Any, task: str | None) -> str:
     return "labels" if are_words else "numbers"
 
 
-def are_classes(floats: Any) -> bool:
+def _are_classes(floats: Any) -> bool:
     is_whole = compute.all(compute.equal(floats, compute.floor(floats))).as_py()
-    return bool(is_whole) and compute.count_distinct(floats).as_py() <= MOST_NUMBERED_CLASSES
+    return bool(is_whole) and compute.count_distinct(floats).as_py() <= _MOST_NUMBERED_CLASSES
 
 
-def _targets(cells: Cells, column: Any, task: str | None) -> tuple[Any, bool]:
+def read_targets(cells: Cells, column: Any, task: str | None) -> tuple[Any, bool]:
     """The targets, and whether they are classes. Those keep their spelling."""
     if (reading := target_reading(cells, column, task)) != "numbers":
         return getattr(cells, reading)(column), True
     numbers = cells.numbers(column)
     floats = numbers.cast(arrow.float64(), safe=False)
     floats = compute.if_else(compute.is_nan(floats), None, floats)
-    if task == "regression" or not (task or are_classes(floats)):
+    if task == "regression" or not (task or _are_classes(floats)):
         return floats, False
     # Of 1 and 1.0, the first spelling stands for both.
     distinct = numbers.filter(floats.is_valid()).unique()
@@ -123,8 +125,8 @@ def read_examples(options: argparse.Namespace) -> Examples:
     def cells(name: str) -> Cells:
         return Cells(name, options, source.place)
 
-    y, is_classification = _targets(cells(target), table[target], task)
-    unnamed = (own for name, own in zip(source.names, table.columns, strict=True) if not name)
+    y, is_classification = read_targets(cells(target), table[target], task)
+    unnamed = (own for name, own in zip(source.names, table.columns, strict=False) if not name)
     if any(cells("").known(column).null_count < len(column) for column in unnamed):
         note("left out the columns that have no name.")
     names = feature_names(source.names, options)

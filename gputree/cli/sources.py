@@ -222,7 +222,7 @@ def open_source(
     if path.is_dir() or vars(options).get("scheduler"):
         if not is_parquet:
             raise ValueError(f"A cluster reads only Parquet, and {path} is not named so.")
-        source = Folder(path)
+        source = Folder(path, list(dict.fromkeys(vars(options).get("drop", ()))))
     else:
         source = Parquet(path) if is_parquet else Text(path, sought + others, options)
     if is_parquet and options.encoding != "utf-8":

@@ -120,17 +120,17 @@ class ClusterBackend(State):
         )
         order = keys.argsort()
         firsts = np.flatnonzero(np.diff(keys[order], prepend=NONE))
-        keys, summed = (
+        keys, merged = (
             keys[order[firsts]],
             np.zeros((len(firsts), SUMS + count_sums(self.rules)), np.int64),
         )
-        summed[:, CATEGORY], summed[:, COUNT:] = (
+        merged[:, CATEGORY], merged[:, COUNT:] = (
             keys & 0xFFFFFFFF,
             np.add.reduceat(found[order, COUNT:], firsts),
         )
         borders = keys.searchsorted(np.arange(len(nodes) * len(features) + 1) << 32)
         spans = np.stack([borders[:-1], borders[1:]], axis=1).reshape(len(nodes), -1, 2)
-        return Tallies(summed, spans, np.sum(squares, axis=0))
+        return Tallies(merged, spans, np.sum(squares, axis=0))
 
     def mark(self, pieces: np.ndarray, cuts: np.ndarray, sides: np.ndarray) -> np.ndarray:
         nodes, census = np.zeros(len(pieces), NODE), np.empty((len(pieces), 2), CENSUS)

@@ -25,6 +25,7 @@ from gputree.cluster.station import (
     run_task,
 )
 from gputree.cluster.watch import Watch
+from gputree.engine.records import MAX_ROWS
 from gputree.jit import source_checksum
 from gputree.spread import Apiece, BadRowError, Blocks, Spread
 
@@ -136,7 +137,7 @@ class Crew:
         for worker, answer in answers.items():
             if isinstance(answer, Failure):
                 key, error = answer
-                row = 0
+                row = MAX_ROWS  # a bad value may be the cause of other workers' errors
                 if isinstance(error, BadRowError):
                     what, row, requirement = error.args
                     row = int(layouts[key][worker].numbers_of(row))

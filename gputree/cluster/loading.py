@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 import dask
@@ -11,7 +11,15 @@ import numpy as np
 from scipy import sparse
 
 from gputree.cluster.crew import Crew
-from gputree.cluster.partitions import Packed, header_of, is_frame, on_host, pack, partitions_of
+from gputree.cluster.partitions import (
+    Packed,
+    header_of,
+    is_frame,
+    on_host,
+    pack,
+    partitions_of,
+    shuffles_before,
+)
 from gputree.cluster.source import Partition, Partitioned
 from gputree.devices import to_host
 from gputree.engine.pieces import starts_of
@@ -40,18 +48,24 @@ class Computed(NamedTuple):
 @contextmanager
 def on_workers(examples: tuple, n_jobs: int | None) -> Iterator[tuple]:
     """X, y and the weights, and any more triples, as `Spread`s. Leaving frees the workers."""
-    try:
-        client = distributed.get_client()
-    except ValueError:
-        raise ValueError(
-            "X is a Dask collection, and there is no cluster to train on. Start one with "
-            "distributed.Client(), or compute X first."
-        ) from None
-    with closing(Crew(client, n_jobs)) as crew:
+    with _client() as client, closing(Crew(client, n_jobs)) as crew:
         spread = _load(crew, ("X", "y", "sample_weight"), examples[:3])
         if len(examples) > 3:
             spread += _load(crew, ("X_val", "y_val", "sample_weight_val"), examples[3:])
         yield spread
+
+
+def _client() -> AbstractContextManager:
+    with suppress(ValueError):
+        distributed.get_worker()
+        return distributed.worker_client()  # a task must free its thread for those that it submits
+    try:
+        return nullcontext(distributed.get_client())
+    except ValueError:
+        raise ValueError(
+            "X is a Dask collection, and there is no cluster to read it. Start one with "
+            "distributed.Client(), or compute X first."
+        ) from None
 
 
 def _load(crew: Crew, names: tuple[str, str, str], example: tuple) -> tuple:
@@ -62,7 +76,19 @@ def _load(crew: Crew, names: tuple[str, str, str], example: tuple) -> tuple:
         raise TypeError(f"X is a Dask collection, so {names[0]} must be one too.")
     for name, own in zip(names[1:], by_row, strict=True):
         _refuse_columns(name, own)
-    header, computed = header_of(X), iter(_compute(crew, [own for own in example if is_dask(own)]))
+    header, collections = header_of(X), [own for own in example if is_dask(own)]
+    listed = partitions_of(*collections)
+    shuffles = map(shuffles_before, listed)
+    of_table = next(shuffles)
+    for name, own in zip(names[1:], by_row, strict=True):
+        if (is_dask(own) or np.ndim(own)) and of_table != (
+            next(shuffles) if is_dask(own) else set()
+        ):
+            raise ValueError(
+                f"The rows of {names[0]} and {name} might not match: Dask would shuffle them "
+                "apart. Pass both as columns of one DataFrame, or persist that DataFrame first."
+            )
+    computed = iter(_compute(crew, collections, listed))
     table = _place(crew, names[0], header, next(computed))
     return table, *(
         _beside(table, name, next(computed) if is_dask(own) else own)
@@ -82,7 +108,7 @@ def _numpy_type(dtype: Any) -> np.dtype | None:
 
 def _describe(partition: Any) -> Description:
     part = on_host(partition) if isinstance(partition, Packed) else partition
-    names = list(part.columns) if hasattr(part, "columns") else None
+    names = list(map(str, part.columns)) if hasattr(part, "columns") else None
     dtypes = [part.dtype] if names is None else list(map(_numpy_type, part.dtypes))
     return Description(part.shape, names, dtypes, sparse.issparse(part))
 
@@ -96,11 +122,11 @@ def _mapped(function: Callable[[Any], Any], parts: list[Any]) -> list[Any]:
     return [task(part, dask_key_name=(name, number)) for number, part in enumerate(parts)]
 
 
-def _compute(crew: Crew, collections: list[Any]) -> list[Computed]:
+def _compute(crew: Crew, collections: list[Any], listed: list[list[Any]]) -> list[Computed]:
     """As one graph, so that the steps that they share run once."""
     listed = [
         _mapped(pack, own) if is_frame(whole) and not distributed.futures_of(whole) else own
-        for whole, own in zip(collections, partitions_of(*collections), strict=True)
+        for whole, own in zip(collections, listed, strict=True)
     ]
     parts = [part for own in listed for part in own]
     wanted = parts + _mapped(_describe, parts)
@@ -150,10 +176,13 @@ def _place(crew: Crew, name: str, header: Any, computed: Computed) -> Partitione
 
 def _workers_for(crew: Crew, futures: list[Any], sizes: np.ndarray) -> list[str]:
     """A partition stays where Dask computed it, unless that worker has more than its share."""
-    loads = dict.fromkeys(crew.watch.needed or crew.client.nthreads(), 0)
+    loads = dict.fromkeys(crew.watch.needed or crew.watch.ask("ncores"), 0)
     if not loads:
         raise WorkerLostError("The Dask cluster has no workers.")
-    holders, most = crew.client.who_has(futures), sizes.sum() / len(loads) * _UNEVENNESS
+    holders, most = (
+        crew.watch.ask("who_has", keys=[own.key for own in futures]),
+        sizes.sum() / len(loads) * _UNEVENNESS,
+    )
     chosen, homeless = [""] * len(futures), []
     for index, future in enumerate(futures):
         own = [

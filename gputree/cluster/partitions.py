@@ -8,6 +8,8 @@ from dask.base import collections_to_expr
 
 from gputree.devices import to_host
 
+_SHUFFLES = "shuffle-transfer-", "shuffle-partition-", "hash-join-transfer-"
+
 
 def is_frame(collection: Any) -> bool:
     """A DataFrame or a Series."""
@@ -16,11 +18,15 @@ def is_frame(collection: Any) -> bool:
 
 def header_of(X: Any) -> Any:
     """A row of missing values with the table's columns."""
-    if X.ndim != 2 or not X.shape[1] > 0:
+    if X._meta.ndim != 2 or not X.shape[1] > 0:
         raise ValueError(
             "X must be a Dask DataFrame or a 2D Dask array, with a known number of columns."
         )
-    return X._meta.reindex([0]) if is_frame(X) else np.full((1, X.shape[1]), np.nan)
+    return (
+        X._meta.reset_index(drop=True).reindex([0])
+        if is_frame(X)
+        else np.full((1, X.shape[1]), np.nan)
+    )
 
 
 def _unshared_steps(expressions: list[Any]) -> int:
@@ -50,6 +56,12 @@ def partitions_of(*collections: Any) -> list[list[Any]]:
     )
     listed = (own.to_delayed(optimize_graph=False) for own in whole_rows)
     return [own if isinstance(own, list) else own.ravel().tolist() for own in listed]
+
+
+def shuffles_before(partitions: list[Any]) -> set[str]:
+    """The steps still to run that give their rows in whatever order they arrive."""
+    names = {key[0] for key in partitions[0].dask if isinstance(key, tuple)}
+    return {name for name in names if name.startswith(_SHUFFLES)}
 
 
 class Packed(NamedTuple):

@@ -57,7 +57,11 @@ class _Merger:
         if not self._known:
             return self._blank[0]
         first = self._known[0]
-        alike = [own for own in self._known + self._blank if _kind_of(own) == _kind_of(first)]
+        # Missing values make floats of integers, but they change no unit of time.
+        blank = [
+            own for own in self._blank if own.dtype.kind == "f" and _kind_of(own) == _kind_of(first)
+        ]
+        alike = self._known + blank
         dtype = np.result_type(*{own.dtype for own in alike})
         if first.categories is not None:
             return Coding(dtype, first.is_zoned, self._categories.values().astype(dtype))
@@ -66,6 +70,8 @@ class _Merger:
 
 
 def _kind_of(coding: Coding) -> str:
+    if coding.dtype == bool:
+        return "booleans"
     kind = codings.sort_of(coding.dtype, coding.is_zoned)
     return kind if coding.categories is None or kind == "text" else f"categories of {kind}"
 

@@ -13,12 +13,16 @@ from gputree.estimators.targets import check_weights
 
 
 def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    if y is None:
+        raise ValueError("score needs y, but it is None.")
     with on_workers((X, y, sample_weight), 1) as (table, targets, weights):
         shared, weights = table.copies_of(for_tasks(model)), check_weights(weights, len(table))
         found = np.array([own for own in table.read(_summarize, shared, targets, weights) if own])
     shares = found[:, 0] / found[:, 0].sum()
     if is_classifier(model):
         return float(np.average(found[:, 1], weights=shares))
+    if len(table) < 2:
+        return np.nan
     _, errors, means, variances = found.T
     apart = means - means[0]  # so that a constant has no variance
     error, variance = shares @ errors, shares @ (variances + (apart - shares @ apart) ** 2)

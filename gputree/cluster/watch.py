@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import distributed
@@ -24,10 +25,16 @@ class Watch:
             self._since[what] = state, time.monotonic()
         return bool(state) and time.monotonic() - self._since[what][1] > PATIENCE_SECONDS
 
+    def ask(self, method: str, **arguments: Any) -> Any:
+        """Call the scheduler. The client's own methods would wait for it for good."""
+        if self._client.status == "running":
+            with suppress(OSError):  # a timeout is one
+                call = getattr(self._client.scheduler, method)
+                return self._client.sync(call, callback_timeout=PATIENCE_SECONDS, **arguments)
+        raise WorkerLostError("The connection to Dask's scheduler was lost.")
+
     def check(self, needs_tasks: bool = False) -> None:
-        if self._client.status != "running":
-            raise WorkerLostError("The connection to Dask's scheduler was lost.")
-        workers = self._client.scheduler_info(n_workers=-1)["workers"]
+        workers = self.ask("identity", n_workers=-1)["workers"]
         if self._has_lasted("no workers", not workers):
             raise WorkerLostError("The Dask cluster has no workers.")
         for address in self.needed:
@@ -52,7 +59,10 @@ class Watch:
                 self._raise_any(futures)
                 self.check(needs_tasks=True)
             except distributed.client.CancelledError as error:
-                raise WorkerLostError(f"Dask lost a part of the table: {error}") from None
+                self.check()
+                raise RuntimeError(
+                    "Dask cannot compute a part of the table. Check that X.compute() works."
+                ) from error
         self._raise_any(futures)
 
     def _raise_any(self, futures: Iterable[Any]) -> None:

@@ -47,7 +47,7 @@ def _header_of(X: Any) -> Any:
 
 
 def by_partition(method: Method) -> Method:
-    """Let a method that predicts row by row take a Dask collection, and give a lazy Dask array."""
+    """Let a method that predicts row by row take a Dask collection, and give a lazy one."""
 
     @functools.wraps(method)
     def predict(self: Any, X: Any, *arguments: Any, **options: Any) -> Any:

@@ -212,7 +212,10 @@ def check_labels(
 def _number_output(labels: Array) -> tuple[np.ndarray, Array]:
     if is_spread(labels):
         numbered = kept(_number_output, labels)
-        classes = np.unique(np.concatenate(each(itemgetter(0), numbered)))
+        found = each(itemgetter(0), numbered)
+        if len({own.dtype.kind in "OUST" for own in found}) > 1:
+            raise ValueError("Unknown label type: only some partitions of y hold text.")
+        classes = np.unique(np.concatenate(found))
         return classes, kept(_among_more_classes, numbered, classes)
     kind = labels.dtype.kind
     if kind in "OT":

@@ -71,7 +71,9 @@ def column_of_series(series: nw.Series) -> Column:
     dtype = series.dtype
     if dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object):
         distinct, index = _factorize(series)
-        return _column_of_objects(distinct, index, is_category=dtype != nw.Object)
+        # Narwhals also takes objects for text if the first hundred are missing.
+        is_text = dtype == nw.String and any(isinstance(value, str) for value in distinct)
+        return _column_of_objects(distinct, index, is_text or dtype in (nw.Categorical, nw.Enum))
     if dtype.is_nested():
         raise ValueError(f"its type, {dtype}, is not supported")
     if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
@@ -84,7 +86,7 @@ def column_of_series(series: nw.Series) -> Column:
             is_missing = series.is_null().to_numpy()
             series = series.fill_null(False if dtype == nw.Boolean else 0)
     elif dtype == nw.Date and series.implementation.is_pandas_like():
-        series = series.cast(nw.Datetime("ms"))
+        return column_of_array(series.cast(nw.Datetime("ms")).to_numpy().astype("M8[D]"))
     column = column_of_array(series.to_numpy())
     is_zoned = column.is_zoned or getattr(dtype, "time_zone", None) is not None
     return column._replace(is_missing=is_missing, is_zoned=is_zoned)
