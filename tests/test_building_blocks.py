@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from gputree.boosting.holding_out import drawn_evenly
 from gputree.cpu.network import BLOCK, sort_first
 from gputree.cpu.quantize import Encoder, find_edges
 from gputree.cpu.workers import Workers
 from gputree.engine import arithmetic, draws
 from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import NODE
+from gputree.sums import totals_by
 
 
 def test_log_is_accurate_to_the_last_digits():
@@ -85,3 +87,26 @@ def test_a_frequent_value_shares_its_bin_with_no_unsampled_value():
     column = np.minimum(np.random.default_rng(0).standard_normal(300_000), -1)
     codes = codes_of(column, 255)
     assert_array_equal(codes == codes[column.argmax()], column == -1)
+
+
+def test_sums_of_floats_are_exact_in_any_order():
+    random = np.random.default_rng(0)
+    groups = random.integers(3, size=5000)
+    values = random.standard_normal(5000) * 10.0 ** (
+        random.integers(9, size=5000) + 140 * (groups - 1)
+    )
+    found, order = totals_by(values, groups, 4), random.permutation(5000)
+    exact = [math.fsum(values[groups == group]) for group in range(4)]
+    assert found.tolist() == pytest.approx(exact, rel=3e-16, abs=0)
+    assert totals_by(values[order], groups[order], 4).tolist() == found.tolist()
+
+
+def test_held_out_rows_are_an_even_draw_from_each_class():
+    classes, weights = np.arange(400) % 4 // 3 * 1.0, (np.arange(400) >= 40) * 1.0
+    classes[-1] = 2
+    draws = np.array([drawn_evenly(weights, classes, 3, 90, seed) for seed in range(400)])
+    assert {tuple(np.bincount(classes[own].astype(int), minlength=3)) for own in draws} == {
+        (68, 22, 0)
+    }
+    assert not draws[:, :40].any()
+    assert np.abs(draws[:, 40:-1].mean(axis=0) - 0.25).max() < 0.09

@@ -6,6 +6,7 @@ import threading
 import time
 import warnings
 from itertools import pairwise
+from types import SimpleNamespace
 
 import dask
 import dask.array as da
@@ -22,10 +23,11 @@ import gputree
 from bench.cases import BOOSTING, CASES, FORESTS, make_case
 from bench.lockstep import assert_same_model
 from gputree import cli
-from gputree.cluster import source, station
+from gputree.cluster import source, station, store, watch
 from gputree.cluster.crew import Crew
 from gputree.cluster.store import FileStore
 from gputree.generated import generated_table
+from tests.conftest import needs_emulator
 
 EVERY_CASE = CASES | FORESTS | BOOSTING
 ONE_OUTPUT = [name for name, case in EVERY_CASE.items() if case.n_outputs == 1]
@@ -434,3 +436,57 @@ def test_the_command_gives_the_same_model_with_a_scheduler(cluster, algorithm, t
     assert (
         shown.err.count("left out 24 rows") == shown.out.count("numbers, 98 missing: spelled") == 2
     )
+
+
+@pytest.mark.usefixtures("cluster")
+def test_a_workers_memory_limit_decides_whether_it_spills(monkeypatch):
+    X, y = generated_table(3000, 12)
+    stores, choose = [], source.store_for
+    monkeypatch.setattr(
+        source, "store_for", lambda *given: stores.append(choose(*given)) or stores[-1]
+    )
+    for limit, kind in [(1 << 50, store.StackStore), (1 << 20, FileStore), (1000, None)]:
+        worker = SimpleNamespace(memory_limit=limit, managed_bytes=int, folder=None)
+        monkeypatch.setattr(store, "here", lambda worker=worker: worker)
+        stores.clear()
+        if kind:
+            check(gputree.DecisionTreeClassifier(max_depth=2), (X, y))
+            assert set(map(type, stores)) == {kind}
+        else:
+            with pytest.raises(MemoryError, match="even as bin codes"):
+                gputree.DecisionTreeClassifier().fit(*partitioned((X, y), 0))
+
+
+@pytest.mark.parametrize(
+    ("state", "error", "message"),
+    [
+        (lambda _now: {}, gputree.WorkerLostError, "no workers"),
+        (
+            lambda _now: {"a": {"last_seen": 1, "status": "running"}},
+            gputree.WorkerLostError,
+            "at a",
+        ),
+        (lambda now: {"a": {"last_seen": now, "status": "paused"}}, MemoryError, "stays paused"),
+    ],
+    ids=["gone", "silent", "paused"],
+)
+def test_a_cluster_that_will_never_answer_is_given_up_within_a_minute(state, error, message, tune):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    tune("cluster.watch", time=clock)
+    watching = watch.Watch(None)
+    watching.ask = lambda *_, **__: {"workers": state(clock.now + 1)}
+    with pytest.raises(error, match=message):
+        for clock.now in range(60):
+            watching.check(needs_tasks=True)
+    assert clock.now > 30
+
+
+@needs_emulator
+@pytest.mark.usefixtures("cluster")
+def test_workers_whose_gpus_are_full_train_on_their_cpus(cupy, tune, monkeypatch):
+    tune("training", AUTO_CELLS_PER_THREAD=1)
+    monkeypatch.setattr(cupy.get_default_memory_pool(), "_limit", 1)
+    model, data = make_case("two classes", 300)
+    assert check(model, data).device_ == "cpu"
+    with pytest.raises(gputree.CudaMemoryError):
+        model.set_params(device="cuda").fit(*partitioned(data, 0))

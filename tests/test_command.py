@@ -308,3 +308,20 @@ def test_doctor_checks_a_gpu_or_says_why_there_is_none(run, tune, monkeypatch):
     assert "The trees are the same" in run("doctor")
     monkeypatch.setattr("gputree.cli.doctor.cuda_problem", lambda: "No driver.")
     assert run("doctor").endswith("No driver.\nFits will run on the CPU.\n")
+
+
+def test_a_folder_of_parquet_files_is_one_table(run, fit, tmp_path):
+    fit(FRAME.to_parquet(), name="whole.parquet")
+    for number in range(12):
+        (folder := tmp_path / "parts" / f"batch={number}").mkdir(parents=True)
+        FRAME[5 * number : 5 * number + 5].to_parquet(folder / "part.parquet")
+    (tmp_path / "parts" / "_SUCCESS").touch()
+    assert run("predict", "model", "parts") == run("predict", "model", "whole.parquet")
+    assert "numbers: size, batch" in run("fit", "parts", "--target", "label")
+    with pytest.raises(SystemExit, match="among the table's files"):
+        run("fit", "parts", "--target", "label", "--out", "parts/batch=0/part.parquet")
+    FRAME[55:].assign(extra=1).to_parquet(folder / "part.parquet")
+    with pytest.raises(SystemExit, match=r"batch=11.* has the column 'extra'"):
+        run("fit", "parts", "--target", "label")
+    run("fit", "parts", "--target", "label", "--drop", "extra", "--drop", "batch", "--out", "again")
+    assert run("show", "again") == run("show", "model")

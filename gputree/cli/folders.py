@@ -49,7 +49,7 @@ class Folder:
         for file, schema in zip(self._files, schemas, strict=True):
             self._admit(file, arrow.schema([*_fields_of(schema, dropped), *by_folder]))
         self._read, every = columns_of(self.schema), {name for own in schemas for name in own.names}
-        self.names = self._read + [name for name in dropped if name in every]
+        self.names = self._read + [name for name in dropped if name in every - {*self._read}]
 
     def _admit(self, file: Any, schema: Any) -> None:
         if odd := sorted({*columns_of(schema)} ^ {*columns_of(self.schema)}):

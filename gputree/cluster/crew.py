@@ -123,10 +123,8 @@ class Crew:
 
     def flush(self, asked: int | None = None) -> dict[int, Any]:
         """Run the queued commands, in one round trip."""
-        (queued, self._queued), (layouts, self._layouts) = (
-            (self._queued, defaultdict(list)),
-            (self._layouts, {}),
-        )
+        queued, layouts = self._queued, self._layouts
+        self._queued, self._layouts = defaultdict(list), {}
         requests = [
             ask(self._rpc, self.addresses[worker], "execute", pickle.dumps((commands, asked)))
             for worker, commands in queued.items()

@@ -119,6 +119,8 @@ def _by_column(store: StackStore) -> np.ndarray:
 
 def _encode(partition: Any, rows: slice, store: Any, schema: Schema) -> None:
     source = tables.accept(on_host(partition))
+    if source.shape[0] != rows.stop - rows.start:
+        raise RuntimeError("Dask computed a lost partition of X again, and it has other rows now.")
     store.put(rows.start, tables.encode(source, schema, np.ones(source.shape[1], bool), 1))
 
 

@@ -18,6 +18,8 @@ class Watch:
     def __init__(self, client: Any) -> None:
         self._client, self._since = client, dict[Any, tuple[Any, float]]()
         self.needed: list[str] = []  # the workers that hold rows
+        # If one of these is lost, Dask shuffles again, and X may no longer match y.
+        self.shufflers: set[str] = set()
 
     def _has_lasted(self, what: Any, state: Any) -> bool:
         """Whether `what` has been in one state, other than False, for too long."""
@@ -37,7 +39,7 @@ class Watch:
         workers = self.ask("identity", n_workers=-1)["workers"]
         if self._has_lasted("no workers", not workers):
             raise WorkerLostError("The Dask cluster has no workers.")
-        for address in self.needed:
+        for address in self.shufflers.union(self.needed):
             if address not in workers:
                 raise lost(address)
         for address, worker in workers.items():
@@ -64,6 +66,8 @@ class Watch:
                     "Dask cannot compute a part of the table. Check that X.compute() works."
                 ) from error
         self._raise_any(futures)
+        if self.shufflers:
+            self.check()
 
     def _raise_any(self, futures: Iterable[Any]) -> None:
         for future in futures:

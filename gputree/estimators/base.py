@@ -72,9 +72,8 @@ class BaseDecisionTree(MultiOutputMixin, TableEstimator):
         return self._all_or_nothing(self._fit, (X, y, sample_weight), check_input, True)
 
     def _local_settings(self) -> list[str]:
-        return super()._local_settings() + [f"ccp_alpha={self.ccp_alpha!r}"] * isinstance(
-            self.ccp_alpha, str
-        )
+        has_folds = isinstance(self.ccp_alpha, str)
+        return super()._local_settings() + [f"ccp_alpha={self.ccp_alpha!r}"] * has_folds
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, check_input: bool, prunes: bool) -> None:
         source, targets = self._accept(X, y, sample_weight)
@@ -171,10 +170,8 @@ class BaseDecisionTree(MultiOutputMixin, TableEstimator):
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow a whole tree. Returns the `ccp_alphas` that prune it, and the `impurities` left."""
-        whole = clone(self)
-        whole.set_params(ccp_alpha=0.0)._all_or_nothing(
-            whole._fit, (X, y, sample_weight), True, False
-        )
+        whole = clone(self).set_params(ccp_alpha=0.0)
+        whole._all_or_nothing(whole._fit, (X, y, sample_weight), True, False)
         return whole._complexity().path()
 
     @property

@@ -106,10 +106,8 @@ class Problem:
 
     def load_of(self, entries: Entries, n_rows: int) -> Load:
         model, (n_entries, extent) = self.model, self.measure(entries)
-        weight, is_needed = (
-            float(n_entries),
-            model.min_weight_fraction_leaf or model.min_impurity_decrease,
-        )
+        weight = float(n_entries)
+        is_needed = model.min_weight_fraction_leaf or model.min_impurity_decrease
         if is_needed and self.targets.weights is not None:
             weight = total(kept(attrgetter("weights"), entries))
         return Load(n_rows, n_entries, weight, extent, False)
