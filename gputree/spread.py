@@ -146,10 +146,10 @@ def own_points(stretches: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def rows_at(rows: Any, blocks: Apiece, ranks: np.ndarray) -> Any:
     """From some of the table's rows, ascending in each part, those with these ranks among all."""
-    return kept(_own_rows, rows, stretches_of(blocks, each(_block_sizes, rows, blocks)), ranks)
+    return kept(_own_rows, rows, stretches_of(blocks, each(block_sizes, rows, blocks)), ranks)
 
 
-def _block_sizes(rows: np.ndarray, blocks: Blocks) -> np.ndarray:
+def block_sizes(rows: np.ndarray, blocks: Blocks) -> np.ndarray:
     return np.diff(blocks.among(rows).borders)
 
 

@@ -12,7 +12,7 @@ from gputree.extras import optional
 arrow: Any = optional("pyarrow", "files")
 
 PART_BYTES = 64 << 20
-_BATCH_ROWS = 1 << 16
+BATCH_ROWS = 1 << 16
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Folder:
     def batches(self) -> Iterator[Any]:
         for file in self._files:
             yield from map(
-                arrow.table, file.to_batches(self.schema, self._read, batch_size=_BATCH_ROWS)
+                arrow.table, file.to_batches(self.schema, self._read, batch_size=BATCH_ROWS)
             )
 
     def place(self, row: int) -> str:

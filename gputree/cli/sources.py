@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gputree.cli.folders import Folder, columns_of
+from gputree.cli.folders import BATCH_ROWS, Folder, columns_of
 from gputree.extras import optional
 
 arrow: Any = optional("pyarrow", "files")
@@ -20,7 +20,6 @@ arrow_csv: Any = optional("pyarrow.csv", "files")
 compute: Any = optional("pyarrow.compute", "files")
 
 BLOCK_BYTES = 4 << 20
-_BATCH_ROWS = 1 << 16
 _HEADER_SEARCH_LINES = 100
 _DELIMITERS = ";,\t|"  # a lone column takes the first, and so may have decimal commas
 
@@ -57,7 +56,7 @@ class Parquet:
 
     def batches(self) -> Iterator[Any]:
         return (
-            arrow.table(batch) for batch in self._file.iter_batches(_BATCH_ROWS, columns=self.names)
+            arrow.table(batch) for batch in self._file.iter_batches(BATCH_ROWS, columns=self.names)
         )
 
     def place(self, row: int) -> str:

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from gputree.cluster.computing import Computed
-from gputree.cluster.partitions import (
-    on_host,
-)
+from gputree.cluster.partitions import on_host
 from gputree.cluster.source import Partitioned
 from gputree.devices import to_host
 from gputree.spread import Apiece, Blocks, kept

@@ -19,7 +19,7 @@ from gputree.engine.pieces import first_pieces, positions_in
 from gputree.engine.records import CENSUS, EXTENT, MAX_ROWS, NONE, PIECE, Entries, Rules
 from gputree.grow import splitting
 from gputree.grow.spans import Held
-from gputree.spread import Blocks
+from gputree.spread import Blocks, block_sizes
 from gputree.taking import by_columns
 
 
@@ -128,11 +128,10 @@ class Shard:
         pieces: np.ndarray,
         cuts: np.ndarray,
         found: np.ndarray,
-    ) -> np.ndarray:
-        """Run a stage that reads the values of each cut's feature."""
+    ) -> None:
+        """Fill `found` by a stage that reads the values of each cut's feature."""
         for group in by_columns(self.X, cuts["feature"][pieces["node"]]):
             found[group] = stage(pieces[group])
-        return found
 
     def mark(
         self, nodes: np.ndarray, cuts: np.ndarray, sides: np.ndarray
@@ -191,7 +190,7 @@ class Shard:
     def count_blocks(self, nodes: np.ndarray) -> np.ndarray:
         """`[block, node]`: how many entries each has."""
         return np.array(
-            [np.diff(self.blocks.among(rows).borders) for rows in self._rows_of(self.own(nodes))]
+            [block_sizes(rows, self.blocks) for rows in self._rows_of(self.own(nodes))]
         ).T
 
     def bid_pivots(
