@@ -5,6 +5,7 @@ from bench import (
     classic,
     cluster,
     data,
+    grid,
     overheads,
     peers,
     pruning,
@@ -19,6 +20,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser("python -m bench", description="gputree beside its peers.")
     sections = {
         "speed": speed,
+        "grid": grid,
         "accuracy": accuracy,
         "overheads": overheads,
         "tables": tables,
@@ -53,6 +55,7 @@ def main(arguments=None):
     for_speed.add_argument("--predicted", type=int, default=500_000, help="its held-out rows")
     for_speed.add_argument("--features", type=int, default=28)
     for_speed.add_argument("--classes", type=int, default=2, help="0: regression")
+    grid.add_arguments(parser.add_argument_group("grid"))
     for_accuracy = parser.add_argument_group("accuracy")
     for_accuracy.add_argument("--splits", type=int, default=5)
     for_accuracy.add_argument(

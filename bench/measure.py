@@ -1,5 +1,6 @@
 """Timing, peak memory, and running a job in a process of its own."""
 
+import contextlib
 import multiprocessing
 import re
 import statistics
@@ -39,21 +40,50 @@ def with_peak_memory(call):
     return result, status_bytes("VmHWM") - before
 
 
-def _answer(connection, function, arguments):
-    connection.send(function(*arguments))
+def _serve(connection):
+    while True:
+        generator, arguments = connection.recv()
+        for item in generator(*arguments):
+            connection.send([item])
+        connection.send([])
+
+
+class Resident:
+    """A process that runs one generator after another, and so imports and compiles only once."""
+
+    _process = None
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_error):
+        if self._process:
+            self._process.kill()
+            self._process.join()
+            self._process = None
+
+    def stream(self, generator, *arguments, timeout=None):
+        """The generator's items. If one takes over `timeout` seconds, None ends them."""
+        if not self._process:
+            context = multiprocessing.get_context("spawn")
+            self._connection, theirs = context.Pipe()
+            self._process = context.Process(target=_serve, args=(theirs,))
+            self._process.start()
+            theirs.close()
+        self._connection.send((generator, arguments))
+        while self._connection.poll(timeout):
+            if not (items := self._connection.recv()):
+                return
+            yield from items
+        self.__exit__()
+        yield None
+
+
+def _once(function, *arguments):
+    yield function(*arguments)
 
 
 def in_new_process(function, *arguments, timeout=None):
     """`function(*arguments)`, or None if its process fails or runs out of time."""
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_answer, args=(theirs, function, arguments))
-    process.start()
-    theirs.close()
-    try:
-        return ours.recv() if ours.poll(timeout) else None
-    except EOFError:
-        return None
-    finally:
-        process.kill()
-        process.join()
+    with Resident() as process, contextlib.suppress(EOFError):
+        return next(process.stream(_once, function, *arguments, timeout=timeout))

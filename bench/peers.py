@@ -68,6 +68,21 @@ def _lightgbm(n_classes, depth, _device):
     )
 
 
+def _single(module, family, **settings):
+    def make(n_classes, depth, device):
+        kind = _kind(importlib.import_module(module), family, n_classes)
+        own = {"device": device} if module == "gputree" else {}
+        return kind(max_depth=depth, **own, **settings)
+
+    return make
+
+
+def _classic(family):
+    """No peer has these, so each stands beside the tree that scikit-learn offers in its place."""
+    stand_in = _single("sklearn.tree", "DecisionTree", criterion="entropy")
+    return {"gputree": _single("gputree", family), "scikit-learn": stand_in}
+
+
 def _forest(module, family="RandomForest"):
     def make(n_classes, depth, device):
         kind = _kind(importlib.import_module(module), family, n_classes)
@@ -123,10 +138,16 @@ _FORESTS = {
     "scikit-learn": "sklearn.ensemble",
     "oneDAL": "sklearnex.ensemble",
 }
+CLASSIC = {"id3": "ID3", "c4.5": "C45", "c5.0": "C50"}
 MODELS = {
     "tree": dict(
         zip(LIBRARIES, (_gputree, _scikit_learn, _onedal, _xgboost, _lightgbm), strict=True)
     ),
+    "extra-tree": {
+        "gputree": _single("gputree", "ExtraTree", random_state=0),
+        "scikit-learn": _single("sklearn.tree", "ExtraTree", random_state=0),
+    },
+    **{name: _classic(family) for name, family in CLASSIC.items()},
     "forest": {name: _forest(module) for name, module in _FORESTS.items()},
     "extra-trees": {name: _forest(module, "ExtraTrees") for name, module in _FORESTS.items()},
     "boosting": {
