@@ -1,6 +1,7 @@
 """How functions are compiled and cached. The compiler's flags are set here and nowhere else."""
 
 import functools
+import gc
 import sys
 import zlib
 from collections.abc import Callable
@@ -11,24 +12,25 @@ import numba
 from numba.core import event
 from numba.extending import overload, register_jitable
 
+from gputree.linking import LinkOnly
 from gputree.progress import is_terminal
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Compiled code allocates nothing, so it needs no reference counts (`_nrt`). They would cost an
 # atomic operation for each array passed to each call. `fastmath` stays off: it changes results.
-_FLAGS = {"_nrt": False, "no_rewrites": True, "error_model": "numpy"}
+_FLAGS = {"_nrt": False, "no_rewrites": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINING = {"forceinline": True, "pipeline_class": LinkOnly, **_FLAGS}
 
 
 def inlined(function: Function) -> Function:
     """Let compiled code on either device call `function`."""
-    return register_jitable(forceinline=True, **_FLAGS)(function)
+    return register_jitable(**_INLINING)(function)
 
 
 def _chosen_by_type(function: Function, choose: Callable[[Any], Callable[..., Any]]) -> Function:
     """Compiled calls of `function` run whatever `choose` gives for the first argument's type."""
-    options = {"forceinline": True, **_FLAGS}
-    overload(function, jit_options=options, strict=False)(lambda *types: choose(types[0]))
+    overload(function, jit_options=_INLINING, strict=False)(lambda *types: choose(types[0]))
     return function
 
 
@@ -62,9 +64,7 @@ def adjustment(function: Function) -> Function:
 
 def compiled(function: Function) -> Function:
     """Compile a CPU function that Python calls. It runs without the GIL."""
-    return cached(
-        functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_FLAGS), function
-    )
+    return cached(functools.partial(numba.njit, nogil=True, **_FLAGS), function)
 
 
 def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:
@@ -93,12 +93,21 @@ def announce_compiling() -> None:
 
 
 class _CompileListener(event.Listener):
+    """The compiler makes millions of objects, which are not worth searching for cycles."""
+
+    def __init__(self) -> None:
+        self._paused: list[bool] = []  # Numba's lock makes its compilations nest
+
     def on_start(self, started: event.Event) -> None:
-        if str(started.data["dispatcher"].py_func.__module__).startswith("gputree."):
+        is_ours = str(started.data["dispatcher"].py_func.__module__).startswith("gputree.")
+        self._paused.append(is_ours and gc.isenabled())
+        if is_ours:
+            gc.disable()
             announce_compiling()
 
-    def on_end(self, ended: event.Event) -> None:
-        """Numba requires both methods."""
+    def on_end(self, _ended: event.Event) -> None:
+        if self._paused and self._paused.pop():
+            gc.enable()
 
 
 event.register("numba:compile", _CompileListener())
