@@ -97,7 +97,7 @@ class Wording(NamedTuple):
             coding_of(self.schema, condition.feature),
         )
         if condition.categories is None:
-            known = self._range(name, coding, condition.low, condition.high)
+            known = self._range(name, condition.feature, condition.low, condition.high)
         else:
             known = self._among(name, coding, condition.categories, condition.is_negated)
         missing = "missing" if condition.categories is None else "missing or new"
@@ -105,29 +105,34 @@ class Wording(NamedTuple):
             return f"{name} is {missing}"
         return f"{known} or {missing}" if shows_missing and condition.takes_missing else known
 
-    def _range(self, name: str, coding: Coding, low: float | None, high: float) -> str:
+    def cuts(self, features: list[int], thresholds: list[float]) -> list[str]:
+        """Each threshold in its feature's own type."""
+        if all(coding_of(self.schema, feature).dtype.kind == "f" for feature in set(features)):
+            return list(map(self._number, thresholds))
+        texts = []
+        for feature, threshold in zip(features, thresholds, strict=True):
+            cut = (coding := self.schema[feature]).in_own_type(threshold)
+            is_float = isinstance(cut, float)
+            texts.append(self._number(cut) if is_float else value_text(cut, coding.is_zoned))
+        return texts
+
+    def _range(self, name: str, feature: int, low: float | None, high: float) -> str:
         def shown(threshold: float) -> str:
-            cut = coding.in_own_type(threshold)
-            return self._number(cut) if isinstance(cut, float) else value_text(cut, coding.is_zoned)
+            return self.cuts([feature], [threshold])[0]
 
         if low is None:
-            return (
-                f"{name} is known" if high == math.inf else f"{name} {self.at_most} {shown(high)}"
-            )
+            is_open = high == math.inf
+            return f"{name} is known" if is_open else f"{name} {self.at_most} {shown(high)}"
         if low >= high:
             return ""
-        return (
-            f"{name} {self.above} {shown(low)}"
-            if high == math.inf
-            else f"{shown(low)} < {name} <= {shown(high)}"
-        )
+        if high == math.inf:
+            return f"{name} {self.above} {shown(low)}"
+        return f"{shown(low)} < {name} <= {shown(high)}"
 
     def _number(self, number: float) -> str:
-        return (
-            format(number, self.number_format)
-            if self.number_format
-            else repr(number).removesuffix(".0")
-        )
+        if self.number_format:
+            return format(number, self.number_format)
+        return repr(number).removesuffix(".0")
 
     def _among(self, name: str, coding: Coding, numbers: np.ndarray, is_negated: bool) -> str:
         assert coding.categories is not None

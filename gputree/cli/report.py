@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.core.event import install_timer
 from sklearn.base import is_classifier
 
 from gputree.conditions import printable
@@ -81,13 +82,15 @@ def hold_out(X: Any, y: np.ndarray) -> Split:
 def evaluate(model: Any, split: Split) -> dict[str, Any]:
     """Fit on the training rows, and score on the others."""
     (X, y, n_rows, held_out, truth, trained), started = split, time.perf_counter()
-    model.fit(X, y)
+    compiling: list[float] = []
+    with install_timer("numba:compile", compiling.append):
+        model.fit(X, y)
     return {
         "task": "classification" if is_classifier(model) else "regression",
         "training_rows": n_rows,
         "held_out_rows": len(truth),
         "device": model.device_,
-        "seconds": time.perf_counter() - started,
+        "seconds": time.perf_counter() - started - sum(compiling),
         **_scores(model.predict(held_out), truth, trained, is_classifier(model)),
         "importances": importances_of(model, held_out, truth).tolist(),
     }
@@ -112,11 +115,10 @@ def describe(model: Any, names: list[str]) -> dict[str, Any]:
 
 def _top_of(view: View) -> Iterator[str]:
     view.wording = view.wording._replace(number_format=".6g", most_listed=6)
-    depths = view.tree.compute_node_depths() - 1
-    for node, children in view.top(None, _LEAVES_SHOWN, _CHILDREN_SHOWN).items():
-        more = " ..." * (len(children) < len(view.children(node)))
-        condition = view.words(node) if node else "all rows"
-        yield f"{'|  ' * depths[node]}{condition}: {view.summary(node)}".removesuffix(": ") + more
+    nodes = list(shown := view.top(None, _LEAVES_SHOWN, _CHILDREN_SHOWN))
+    for node, words, summary in zip(nodes, view.words(nodes), view.summaries(nodes), strict=True):
+        more = " ..." * (len(shown[node]) < len(view.children(node)))
+        yield f"{'|  ' * view.depths[node]}{words}: {summary}".removesuffix(": ") + more
 
 
 def _confusion(report: dict[str, Any]) -> Iterator[str]:

@@ -61,25 +61,38 @@ class Captions(NamedTuple):
         view.wording = view.wording._replace(number_format=number_format, most_listed=MOST_LISTED)
         return self
 
-    def lines(self, view: View, node: int) -> list[str]:
-        tree, digits = view.tree, self.precision
-        is_labelled = self.label == "all" or (self.label == "root" and node == 0)
-        lines = [f"#{node}"] * self.node_ids + [view.prediction(node, f".{digits + 1}g")]
-        if view.is_boosted:
-            return [line for line in lines if line]
-        weight, size = tree.weighted_n_node_samples[node], tree.n_node_samples[node]
-        if len(view.classes) == 1:
-            shares = tree.value[node, 0, : len(view.classes[0])]
-            shares = shares[view.labels[node]] if len(shares) > _MOST_SHARES else shares
-            lines.append("  ".join(f"{share:.2f}".removeprefix("0") for share in shares))
-        if self.impurity:
-            lines.append(f"{view.measure} = " * is_labelled + f"{tree.impurity[node]:.{digits}g}")
-        share = weight / tree.weighted_n_node_samples[0]
-        percent = f"{share:.0%}" if share >= 0.01 else "<1%"
-        return [
-            *lines,
-            percent if self.proportion else f"{'n = ' * is_labelled}{size:,}  {percent}",
-        ]
+    def texts(self, view: View, nodes: Any) -> list[str]:
+        tree, digits, nodes = view.tree, self.precision, np.asarray(nodes)
+        columns = [view.predictions(nodes, f".{digits + 1}g")]
+        if self.node_ids:
+            columns.insert(0, [f"#{node}" for node in nodes.tolist()])
+        if not view.is_boosted:
+            is_labelled = ((self.label == "all") | (self.label == "root") & (nodes == 0)).tolist()
+            if len(view.classes) == 1:
+                columns.append(_shares(view, nodes))
+            if self.impurity:
+                pairs = zip(is_labelled, tree.impurity[nodes].tolist(), strict=True)
+                columns.append(
+                    [f"{view.measure} = " * on + f"{own:.{digits}g}" for on, own in pairs]
+                )
+            columns.append(self._sizes(view, nodes, is_labelled))
+        return ["\n".join(filter(None, lines)) for lines in zip(*columns, strict=True)]
+
+    def _sizes(self, view: View, nodes: np.ndarray, is_labelled: list[bool]) -> list[str]:
+        weights, sizes = view.tree.weighted_n_node_samples, view.tree.n_node_samples[nodes].tolist()
+        shares = (weights[nodes] / weights[0]).tolist()
+        percents = [f"{share:.0%}" if share >= 0.01 else "<1%" for share in shares]
+        if self.proportion:
+            return percents
+        facts = zip(is_labelled, sizes, percents, strict=True)
+        return [f"{'n = ' * on}{size:,}  {percent}" for on, size, percent in facts]
+
+
+def _shares(view: View, nodes: np.ndarray) -> list[str]:
+    shares = view.tree.value[nodes, 0, : len(view.classes[0])]
+    if shares.shape[1] > _MOST_SHARES:
+        shares = np.take_along_axis(shares, view.labels[nodes].astype(np.intp), axis=1)
+    return ["  ".join([f"{one:.2f}".removeprefix("0") for one in own]) for own in shares.tolist()]
 
 
 def cut_note(view: View, n_shown: int) -> str:

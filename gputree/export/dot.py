@@ -6,11 +6,10 @@ from gputree.export.boxes import Captions, cut_note, node_colours
 from gputree.export.view import View, check_count
 from gputree.writing import deliver
 
-_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"})
-
 
 def _quoted(text: str) -> str:
-    return f'"{text.translate(_ESCAPES)}"'
+    text = text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    return '"' + text.replace("\n", "\\n") + '"'
 
 
 def export_graphviz(
@@ -39,7 +38,7 @@ def export_graphviz(
     view = View(decision_tree, tree, feature_names, class_names)
     captions = Captions(label, impurity, node_ids, proportion, precision).applied_to(view)
     view.wording = view.wording._replace(at_most="≤" if special_characters else "<=")
-    shown = view.top(max_depth, view.tree.node_count, view.tree.node_count)
+    shown = view.down_to(max_depth)
     colours, font = node_colours(view, fill_colors) if filled else [], _quoted(fontname)
     styles = ["filled"] * filled + ["rounded"] * rounded
     lines = [
@@ -49,12 +48,15 @@ def export_graphviz(
         f"edge [fontname={font}];",
         *["rankdir=LR;"] * rotate,
     ]
-    for node, children in shown.items():
-        is_cut = not children and view.tree.feature[node] >= 0
-        caption = _quoted("\n".join(captions.lines(view, node) + ["..."] * int(is_cut)))
+    texts, conditions = captions.texts(view, shown), view.words(shown)
+    is_split, is_deepest = view.tree.feature[shown] >= 0, view.depths[shown] == max_depth
+    facts = shown.tolist(), view.tree.parents[shown].tolist(), (is_split & is_deepest).tolist()
+    for node, parent, is_cut, text, condition in zip(*facts, texts, conditions, strict=True):
+        caption = _quoted(f"{text}\n...".lstrip("\n") if is_cut else text)
         fill = f', fillcolor="{colours[node]}"' if filled else ""
         lines.append(f"{node} [label={caption}{fill}];")
-        lines += [f"{node} -> {child} [label={_quoted(view.words(child))}];" for child in children]
+        if node:
+            lines.append(f"{parent} -> {node} [label={_quoted(condition)}];")
     if leaves_parallel:
-        lines.append(f"{{rank=same; {'; '.join(str(node) for node in shown if not shown[node])}}}")
+        lines.append(f"{{rank=same; {'; '.join(map(str, shown[~is_split | is_deepest]))}}}")
     return deliver("\n".join([*lines, "}\n"]), out_file)

@@ -29,13 +29,14 @@ def _width_of(text: str) -> float:
 
 
 def _boxes(view: View, shown: dict[int, list[int]], captions: Captions) -> dict[int, _Box]:
-    boxes = {}
-    for node, children in shown.items():
-        lines, n_hidden = captions.lines(view, node), len(view.children(node)) - len(children)
-        if n_hidden:
-            lines.append(f"+{n_hidden:,} branches" if children else "…")
-        caption = "\n".join(lines) or " "
-        condition = textwrap.fill(view.words(node), _WRAP, break_on_hyphens=False) if node else ""
+    boxes, nodes = {}, list(shown)
+    for node, text, words in zip(
+        nodes, captions.texts(view, nodes), view.words(nodes), strict=True
+    ):
+        if n_hidden := len(view.children(node)) - len(shown[node]):
+            text += f"\n+{n_hidden:,} branches" if shown[node] else "\n…"
+        caption = text.lstrip("\n") or " "
+        condition = textwrap.fill(words, _WRAP, break_on_hyphens=False) if node else ""
         boxes[node] = _Box(
             condition, caption, max(_width_of(caption) + 2 * _PAD, _width_of(condition))
         )

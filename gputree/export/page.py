@@ -15,11 +15,11 @@ from gputree.writing import deliver
 
 
 def _nodes_of(view: View) -> dict[str, list]:
-    tree, nodes = view.tree, range(view.tree.node_count)
+    tree, nodes = view.tree, view.down_to(None)
     weights = np.nan_to_num(tree.weighted_n_node_samples / tree.weighted_n_node_samples[0])
     return {
-        "conditions": ["all rows", *map(view.words, nodes[1:])],
-        "summaries": list(map(view.summary, nodes)),
+        "conditions": view.words(nodes),
+        "summaries": view.summaries(nodes),
         "colours": node_colours(view),
         "weights": weights.round(3).tolist(),
         "spans": tree.spans.tolist(),

@@ -34,35 +34,36 @@ def export_text(
     if decimals is not None:
         rounding = f".{decimals}f"
         view.wording = view.wording._replace(number_format=rounding)
-    view.wording, arrays = view.wording._replace(above="> "), view.tree
-    depths, lines = arrays.compute_node_depths() - 1, []
-    deepest = arrays.node_count if max_depth is None else max_depth + 1
+    view.wording = view.wording._replace(above="> ")
+    nodes = view.down_to(deepest := None if max_depth is None else max_depth + 1)
+    depths, is_leaf = view.depths[nodes], view.tree.feature[nodes] < 0
+    is_truncated, bar, branch = ~is_leaf & (depths == deepest), "|" + " " * spacing, "-" * spacing
+    starts = np.array([f"{bar * own}|{branch} " for own in range(depths.max() + 1)], object)
+    # Each node has a line for its condition, and one for its ending, of which either may be blank.
+    lines = np.full((len(nodes), 2, 3), "", object)
+    lines[1:, 0, 0], lines[1:, 0, 1] = starts[depths[1:] - 1], view.words(nodes[1:])
+    lines[is_leaf, 1, 1] = _leaves(view, nodes[is_leaf], rounding, show_weights)
+    lines[is_truncated, 1, 1] = [
+        f"truncated branch of depth {view.depths[node:][: view.tree.spans[node]].max() - own + 1}"
+        for node, own in zip(nodes[is_truncated], depths[is_truncated], strict=True)
+    ]
+    ends = is_leaf | is_truncated
+    lines[ends, 1, 0], lines[ends, 1, 2], lines[1:, 0, 2] = starts[depths[ends]], "\n", "\n"
+    return "".join(lines.ravel().tolist())
 
-    def write(depth: int, text: str) -> None:
-        lines.append(("|" + " " * spacing) * depth + f"|{'-' * spacing} {text}\n")
 
-    def leaf(node: int) -> str:
-        if not view.classes:
-            return f"value: [{view.prediction(node, rounding)}]"
-        weights = (arrays.value[node] * arrays.weighted_n_node_samples[node])[
-            : len(view.classes) * show_weights
+def _leaves(view: View, nodes: np.ndarray, rounding: str, show_weights: bool) -> list[str]:
+    if not view.classes:
+        return [f"value: [{own}]" for own in view.predictions(nodes, rounding)]
+    texts = [f"class: {own}" for own in view.predictions(nodes)]
+    for output in reversed(range(len(view.classes) * show_weights)):
+        shares = view.tree.value[nodes, output, : len(view.classes[output])]
+        weights = shares * view.tree.weighted_n_node_samples[nodes, None]
+        texts = [
+            f"weights: [{', '.join([format(weight, rounding) for weight in own])}] {text}"
+            for own, text in zip(weights.tolist(), texts, strict=True)
         ]
-        shown = "".join(
-            f"weights: [{', '.join(format(weight, rounding) for weight in own[: len(names)])}] "
-            for own, names in zip(weights, view.classes, strict=False)
-        )
-        return f"{shown}class: {view.prediction(node)}"
-
-    spans = arrays.spans
-    for node in np.flatnonzero(depths <= deepest).tolist():
-        if node:
-            write(depths.item(node) - 1, view.words(node))
-        if spans[node] == 1:
-            write(depths.item(node), leaf(node))
-        elif depths[node] == deepest:
-            levels = depths[node : node + spans[node]].max() - deepest + 1
-            write(deepest, f"truncated branch of depth {levels}")
-    return "".join(lines)
+    return texts
 
 
 def export_rules(
@@ -78,6 +79,7 @@ def export_rules(
     if has_rules(model):
         return f"{model._rule_set(number, feature_names, class_names)}\n"
     view, lines = View(model, tree, feature_names, class_names), []
+    summaries = iter(view.summaries(np.flatnonzero(view.tree.feature < 0)))
     waiting: list[tuple[int, dict[int, tuple[Condition, str]]]] = [(0, {})]
     while waiting:
         node, above = waiting.pop()
@@ -91,7 +93,7 @@ def export_rules(
         waiting += [(child, above) for child in reversed(view.children(node))]
         if view.tree.feature.item(node) < 0:
             tests = " and ".join(words for _, words in above.values())
-            lines.append(f"{f'if {tests} then' if tests else 'always'} {view.summary(node)}\n")
+            lines.append(f"{f'if {tests} then' if tests else 'always'} {next(summaries)}\n")
     return "".join(lines)
 
 
@@ -141,7 +143,7 @@ def explain_row(model: Any, row: Any, *, tree: int | None = None) -> str:
                 [*lines, f"{name} is missing or new, so every branch has a say.\n", ending]
             )
         lines.append(f"No training row here had its {name}.\n")
-    return "".join([*lines, f"That leads to {view.summary(last.item())}.\n", ending])
+    return "".join([*lines, f"That leads to {view.summaries(last)[0]}.\n", ending])
 
 
 def _step(wording: Wording, condition: Condition, value: float) -> str:

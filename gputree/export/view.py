@@ -17,6 +17,7 @@ from gputree.estimators.features import checked_names
 from gputree.estimators.features import feature_names as own_names
 from gputree.estimators.forest_base import BaseForest
 from gputree.estimators.parameters import is_int
+from gputree.tables.codings import FLOATS
 from gputree.tree import Tree
 
 _FADING = 0.6  # per level, so that the top of a tree is not one long chain
@@ -92,6 +93,10 @@ class View(Branching):
         self.measure = "entropy" if self.tree.branches else getattr(model, "criterion", "")
 
     @cached_property
+    def depths(self) -> np.ndarray:
+        return self.tree.compute_node_depths() - 1
+
+    @cached_property
     def labels(self) -> np.ndarray:
         """`[node, output]`: the class that each node would predict."""
         if isinstance(self.model, BaseClassicTree):
@@ -109,34 +114,74 @@ class View(Branching):
         odd = splits[(is_heavier != (tree.missing_go_to_left[splits] != 0)) | self.is_boosted]
         return np.bincount(tree.feature[odd], minlength=tree.n_features) > 0
 
-    def words(self, node: int) -> str:
-        """The condition that leads to a node. It omits missing values that follow the weight."""
-        condition = self.condition(node)
-        return self.wording(condition, self._is_unusual.item(condition.feature))
+    def words(self, nodes: Any) -> list[str]:
+        """The conditions that lead to them. They omit missing values that follow the weight."""
+        tree, nodes = self.tree, np.asarray(nodes)
+        parents, words = tree.parents[nodes], np.full(len(nodes), "all rows", object)
+        is_ordered = np.array([own.categories is None for own in tree.schema or [FLOATS]])
+        is_cut = (nodes > 0) & np.isfinite(tree.nodes.routes["threshold"][parents])
+        is_cut[is_cut] = is_ordered[tree.feature[parents[is_cut]] * bool(tree.schema)]
+        words[is_cut] = self._sides_of_cuts(nodes[is_cut], parents[is_cut])
+        for place in np.flatnonzero(~is_cut & (nodes > 0)).tolist():
+            condition = self.condition(nodes.item(place))
+            words[place] = self.wording(condition, self._is_unusual.item(condition.feature))
+        return words.tolist()
 
-    def prediction(self, node: int, number_format: str = ".6g") -> str:
+    def _sides_of_cuts(self, nodes: np.ndarray, parents: np.ndarray) -> np.ndarray:
+        """Most of a large tree's conditions, so these are worded together."""
+        tree, wording, is_right = self.tree, self.wording, nodes != parents + 1
+        splits, owners = np.unique(parents, return_inverse=True)
+        features, thresholds = tree.feature[splits], tree.nodes.routes["threshold"][splits]
+        cuts = np.array(wording.cuts(features.tolist(), thresholds.tolist()), object)
+        used, turns = np.unique(features, return_inverse=True)
+        signs = np.array([f" {wording.at_most} ", f" {wording.above} "], object)
+        names = np.array([printable(wording.names[own]) for own in used.tolist()], object)
+        words = (names[:, None] + signs)[turns[owners], is_right * 1] + cuts[owners]
+        if not tree.branches:
+            takes_missing = is_right != tree.missing_go_to_left[parents]
+            words[takes_missing & self._is_unusual[features[owners]]] += " or missing"
+        return words
+
+    def predictions(self, nodes: Any, number_format: str = ".6g") -> list[str]:
         if self.classes:
-            pairs = zip(self.classes, self.labels[node].tolist(), strict=True)
-            return ", ".join(printable(names[label]) for names, label in pairs)
-        sign = "+" * self.is_boosted
-        values = self.tree.value[node, :, 0].tolist()
-        return ", ".join(format(value, sign + number_format) for value in values if value == value)
+            outputs = [
+                np.array(list(map(printable, names)), object)[labels].tolist()
+                for names, labels in zip(self.classes, self.labels[nodes].T, strict=True)
+            ]
+        else:
+            shape = "+" * self.is_boosted + number_format
+            outputs = [
+                [format(value, shape) if value == value else "" for value in own]
+                for own in self.tree.value[nodes, :, 0].T.tolist()
+            ]
+        return outputs[0] if len(outputs) == 1 else list(map(", ".join, zip(*outputs, strict=True)))
 
-    def summary(self, node: int) -> str:
-        """A node's prediction, how sure that is, and its size."""
+    def summaries(self, nodes: Any) -> list[str]:
+        """Each node's prediction, how sure that is, and its size."""
+        tree, predictions = self.tree, self.predictions(nodes)
         if self.is_boosted:
-            return self.prediction(node)
-        size = self.tree.n_node_samples.item(node)
-        facts = [f"{size:,} row{'s' * (size != 1)}"]
+            return predictions
+        sizes = tree.n_node_samples[nodes]
+        facts = [f"{size:,} row{'s' * (size != 1)}" for size in sizes.tolist()]
         if len(self.classes) == 1:
-            facts.insert(0, f"{self.tree.value.item(node, 0, self.labels.item(node, 0)):.0%}")
-        return f"{self.prediction(node)} ({' of '.join(facts)})"
+            shares = tree.value[nodes, 0, self.labels[nodes, 0]]
+            is_count = (sizes == tree.weighted_n_node_samples[nodes].round(6)) | (shares == 1)
+            is_count |= bool(tree.branches)  # whose sizes are weights
+            facts = [
+                f"{share:.0%} of {'' if counts else 'the weight of '}{fact}"
+                for share, counts, fact in zip(shares.tolist(), is_count, facts, strict=True)
+            ]
+        return [f"{own} ({fact})" for own, fact in zip(predictions, facts, strict=True)]
+
+    def down_to(self, max_depth: int | None) -> np.ndarray:
+        """The nodes of at most that depth."""
+        return np.flatnonzero(self.depths <= (np.inf if max_depth is None else max_depth))
 
     def top(
         self, max_depth: int | None, most_leaves: int, most_children: int
     ) -> dict[int, list[int]]:
         """The shown children of each shown node, depth first. Heavy, high splits open first."""
-        weights, depths = self.tree.weighted_n_node_samples, self.tree.compute_node_depths() - 1
+        weights, depths = self.tree.weighted_n_node_samples, self.depths
         order = depths if self.is_boosted else -weights * _FADING**depths
         shown, waiting, n_leaves = {0: list[int]()}, [(0.0, 0)], 1
         while waiting and n_leaves < most_leaves:
