@@ -172,9 +172,11 @@ class BaseClassicTree(Classifier, TableEstimator):
     @by_partition
     def predict_proba(self, X: Any) -> Array:
         """The classes' shares in the leaves that each row reaches, or in the votes of its rules."""
-        table = self._encode(X)
+        return self._shares(self._encode(X), is_on_gpu(X))
+
+    def _shares(self, table: Any, on_gpu: bool) -> Array:
         members = list(map(Member, self._trees, self._books))
-        shares = joint_shares(members, table, is_on_gpu(X), self.n_jobs)
+        shares = joint_shares(members, table, on_gpu, self.n_jobs)
         return shares if len(self.classes_) > 1 else shares[:, :1] / shares[:, :1]
 
     @by_partition
@@ -184,8 +186,12 @@ class BaseClassicTree(Classifier, TableEstimator):
     @by_partition
     def predict(self, X: Any) -> Array:
         """Each row's most probable class, or its least costly one. On a tie, the first."""
-        numbers = self.classes_of_shares(self.predict_proba(X))
-        return labels_at(self.classes_, numbers)
+        table, tree = self._encode(X), self.tree_
+        if self._books == [None] and self._costs is None and not is_on_gpu(X):
+            reached = tree.blend(table, False, self.n_jobs, adds=False)[0]
+            if tree.feature[reached].max() < 0:  # each row has one leaf
+                return self.classes_[tree.best_class[reached, 0]]
+        return labels_at(self.classes_, self.classes_of_shares(self._shares(table, is_on_gpu(X))))
 
     def classes_of_shares(self, shares: Array) -> Array:
         """The number of the class that each row of shares leads to."""

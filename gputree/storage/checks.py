@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from gputree.engine.records import MAX_ROWS
+from gputree.engine.records import MAX_ROWS, Array, read_only
 from gputree.estimators.base import BaseDecisionTree
 from gputree.estimators.boosting_base import BaseBoosting
 from gputree.estimators.classic_base import BaseClassicTree
@@ -15,6 +15,7 @@ from gputree.estimators.forest_base import BaseForest
 from gputree.estimators.parameters import check_parameters, is_int
 from gputree.forests.forest import Addition, Forest
 from gputree.grove import Grove
+from gputree.jit import compiled
 from gputree.nodes import LEAF, UNDEFINED
 from gputree.rules.book import RULE, RuleBook
 from gputree.rules.masks import AMONG, CONDITION
@@ -24,7 +25,7 @@ from gputree.tree import Tree
 
 
 def _need(holds: Any, what: str) -> None:
-    if not np.all(holds):
+    if not (holds.all() if isinstance(holds, np.ndarray) else holds):
         raise ValueError(f"its {what} are wrong")
 
 
@@ -52,6 +53,13 @@ def _count_categories(schema: Schema, n_features: int) -> np.ndarray:
     return counts
 
 
+def _check_routes(routes: np.ndarray, schema: Schema, counts: np.ndarray) -> np.ndarray:
+    """Returns which are splits."""
+    is_split = routes["feature"] != UNDEFINED
+    _check_tests(routes.take(np.flatnonzero(is_split)), schema, counts)
+    return is_split
+
+
 def _check_tests(tests: np.ndarray, schema: Schema, counts: np.ndarray) -> None:
     """Of splits or of conditions, whose thresholds are NaN where they list categories."""
     features, thresholds = tests["feature"], tests["threshold"]
@@ -67,6 +75,24 @@ def _check_listed(categories: Any, limits: np.ndarray, least: int = 0) -> None:
     _need((categories >= least) & (categories < limits), "categories")
 
 
+@compiled
+def _are_depth_first(routes: Array, roots: Array, rights: Array) -> bool:
+    """After a leaf comes the right child that has waited least. A tree's end waits longest."""
+    for tree in range(len(roots) - 1):
+        own, n_waiting = routes[roots[tree] : roots[tree + 1]], 1
+        rights[0], is_sound = len(own), True
+        for node in range(len(own)):
+            is_split = own[node].feature != UNDEFINED
+            rights[n_waiting] = own[node].right
+            n_waiting += 2 * is_split - 1
+            is_sound &= is_split | (rights[n_waiting] == node + 1)
+            if n_waiting == 0:
+                break
+        if n_waiting or not is_sound:
+            return False
+    return True
+
+
 def _check_binary(
     routes: np.ndarray,
     roots: np.ndarray,
@@ -75,20 +101,13 @@ def _check_binary(
     schema: Schema,
     counts: np.ndarray,
 ) -> None:
-    """Trees end to end. Depth first, the splits less the leaves before a node equal those before
-    its right child, and that is the next node with so many."""
-    _need(_check_starts(roots, len(roots) - 1, len(routes), "roots") > 0, "roots")
+    """Trees end to end."""
+    sizes = _check_starts(roots, len(roots) - 1, len(routes), "roots")
+    _need(sizes.min() > 0, "roots")
     _need_array(missing_left, np.uint8, routes.shape, "sides for missing values")
     _need(missing_left.max() <= 1, "sides for missing values")
-    is_split = routes["feature"] != UNDEFINED
-    _check_tests(routes[is_split], schema, counts)
-    for start, stop in zip(roots.tolist(), roots[1:].tolist(), strict=False):
-        own = is_split[start:stop]
-        open_after = np.cumsum(2 * own.view(np.int8) - 1, dtype=np.int32)
-        _need(open_after[-1] == -1 and open_after[:-1].min(initial=0) >= 0, "children")
-        levels = np.append(np.int32(0), open_after[:-1])
-        order = np.argsort(levels.astype(np.min_scalar_type(levels.max())), kind="stable")
-        _need((routes["right"][start:stop][order[:-1]] == order[1:]) | ~own[order[:-1]], "children")
+    is_split = _check_routes(routes, schema, counts)
+    _need(_are_depth_first(routes, read_only(roots), np.empty(sizes.max() + 2, np.int64)), "children")
     is_subset = is_split & np.isnan(routes["threshold"])
     if not subsets:
         return _need(~is_subset, "subsets")
@@ -100,8 +119,7 @@ def _check_binary(
 
 def _check_branching(tree: Tree, counts: np.ndarray) -> None:
     (starts, categories, children), routes = tree.branches, tree.nodes.routes
-    n_nodes, is_split = tree.node_count, routes["feature"] != UNDEFINED
-    _check_tests(routes[is_split], tree.schema, counts)
+    n_nodes, is_split = tree.node_count, _check_routes(routes, tree.schema, counts)
     _need_array(categories, np.float32, (len(categories),), "branches")
     _need_array(children, np.int32, categories.shape, "branches")
     lengths = _check_starts(starts, n_nodes, len(children), "branches")
@@ -113,13 +131,8 @@ def _check_branching(tree: Tree, counts: np.ndarray) -> None:
         (parents[children] == splits).all() and (parents[1:] >= 0).all() and not tree.subsets,
         "children",
     )
-    path = [0]  # depth first, a node's parent is on the path to the node before it
-    for node, parent in enumerate(parents[1:].tolist(), 1):
-        while path[-1] > parent:
-            path.pop()
-        if path[-1] != parent:
-            _need(False, "children")
-        path.append(node)
+    ends = np.arange(n_nodes) + tree.spans  # depth first, each subtree lies within its parent's
+    _need(ends[1:] <= ends[parents[1:]], "children")
     lasts = np.full(n_nodes, LEAF)
     np.maximum.at(lasts, splits, children)
     _need((lasts == routes["right"]).all() and (lengths[is_cut] == 2).all(), "children")
@@ -229,7 +242,7 @@ def _check_classic(model: Any, n_features: int, n_classes: int) -> None:
 def check_loaded(model: Any) -> None:
     check_parameters(model, model._own_checks)
     n_features, has_classes = model.n_features_in_, is_classifier(model)
-    _need([own.ndim == 1 and len(own) > 0 for own in classes_of(model)], "classes")
+    _need(all(own.ndim == 1 and len(own) > 0 for own in classes_of(model)), "classes")
     n_outputs = vars(model).get("n_outputs_", 1)
     _need(
         is_int(n_outputs, 1, 2**16) and len(classes_of(model)) == n_outputs * has_classes, "classes"

@@ -23,10 +23,14 @@ class Forks(NamedTuple):
 
 
 @inlined
-def _next_for(forks: Forks, table: Table, row: int, node: int) -> int:
-    """A split's child. A category that none of the split's training rows had stays."""
+def next_for(forks: Forks, table: Table, row: int, node: int) -> int:
+    """A split's child. A category that none of the split's training rows had stays.
+
+    For a leaf, the result means nothing.
+    """
     route, (starts, categories, children) = forks.routes[at(node)], forks.branches
-    value = math.nan if route.feature == forks.hidden else value_at(table, row, route.feature)
+    feature = max(route.feature, 0)
+    value = math.nan if feature == forks.hidden else value_at(table, row, feature)
     if not math.isnan(route.threshold):
         return (
             _SPREADS
@@ -45,7 +49,7 @@ def _next_for(forks: Forks, table: Table, row: int, node: int) -> int:
 def _descend(forks: Forks, table: Table, row: int, node: int) -> tuple[int, bool]:
     """The last node that all of the row reaches, and whether it spreads from there."""
     while is_split(forks.routes, node):
-        child = _next_for(forks, table, row, node)
+        child = next_for(forks, table, row, node)
         if child < 0:
             return node, child == _SPREADS
         node = child
@@ -53,9 +57,12 @@ def _descend(forks: Forks, table: Table, row: int, node: int) -> tuple[int, bool
 
 
 @inlined
-def blend(forks: Forks, table: Table, row: int, sums: Array) -> int:
-    """Add up the shares of the nodes where a row ends. Returns the last that it reaches whole."""
-    node, top, part = wide(0), wide(-1), 1.0
+def blend(forks: Forks, table: Table, row: int, node: int, sums: Array) -> int:
+    """Add up the shares of the nodes where a row ends. Returns the last that it reaches whole.
+
+    All of it must reach `node`.
+    """
+    top, part = wide(-1), 1.0
     while True:
         node, spreads = _descend(forks, table, row, node)
         top = node if top < 0 else top
@@ -67,7 +74,7 @@ def blend(forks: Forks, table: Table, row: int, sums: Array) -> int:
             sums[label] += product(part, forks.shares[at(node), label])
         while node != top:
             parent = wide(forks.parents[at(node)])
-            if _next_for(forks, table, row, parent) == _SPREADS:
+            if next_for(forks, table, row, parent) == _SPREADS:
                 part /= forks.portions[at(node)]
                 if forks.ends[at(node)] < forks.ends[at(parent)]:
                     node = wide(forks.ends[at(node)])
