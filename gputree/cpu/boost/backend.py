@@ -12,6 +12,7 @@ from gputree.cpu.boost.histogram import make_tile
 from gputree.cpu.boost.member import WORKING_SLOTS, grow_tree
 from gputree.cpu.boost.rows import transpose
 from gputree.cpu.boost.team import Binned, Room, Team
+from gputree.cpu.boost.unusual import list_unusual
 from gputree.cpu.intrinsics import aligned_zeros
 from gputree.cpu.quantize import Encoder, find_edges
 from gputree.cpu.workers import Workers, spans_of, usable_cores
@@ -32,7 +33,12 @@ HISTOGRAM_BYTES = 256 << 20  # for all teams
 MEMBER_CELLS = 1 << 17  # the least that is worth a member's waiting at barriers
 ALONE_CELLS = 1 << 23  # up to this size, each of a round's trees is best grown by one thread
 TASK_ROWS = 1 << 16
+# Up to so many, members share a histogram by features: adding up parts would cost more than that
+# each keeps all the rows.
+ROWS_PER_FEATURE = 4096
+_FEWEST_OWN = 4
 _NORM_ROWS = 512
+_PADDING = 8  # keeps the first bins of all features from falling into the same cache sets
 _QUICK_CELLS = 1 << 24  # with more for a thread, a round may take so long that Ctrl-C must end it
 
 
@@ -61,7 +67,8 @@ class CpuBooster:
             lambda span: transpose(by_row, span.start, span.stop, by_feature),
             spans_of(len(by_row), TASK_ROWS),
         )
-        self._codes = by_row, by_feature
+        unusual = list_unusual(by_row, len(edges), workers)
+        self._codes = by_row[:1].copy() if len(unusual.usual) else by_row, by_feature, unusual
 
     def start(
         self, rules: Rules, limits: Interactions, features: np.ndarray, sample: Sample
@@ -92,26 +99,34 @@ class CpuBooster:
         )
         n_leaves = most_leaves(rules, n_rows)
         n_slots = min(n_leaves, histogram_bytes // (n_features * 3 * N_CODES * 8)) + WORKING_SLOTS
+        is_wide = n_rows <= ROWS_PER_FEATURE * n_features and n_features >= _FEWEST_OWN * size
+        n_parts = 1 if is_wide and not len(self._binned.unusual.usual) else size
         team = Team(
             size,
+            n_parts,
             np.empty(n_rows, np.int64),
-            aligned_zeros((n_slots + size - 1, n_features, 3, N_CODES), np.int64),
-            np.zeros((2, size), CUT),
+            aligned_zeros((n_slots + n_parts - 1, n_features, 3, N_CODES + _PADDING), np.int64),
+            np.zeros((2, 2, size), CUT),
             np.zeros((size, 2), np.int64),
             aligned_zeros((8,), np.int64),
             self._workers.stop[0],
         )
-        return team, self._make_rooms(size, n_leaves, n_slots)
+        return team, self._make_rooms(size, n_parts > 1, n_leaves, n_slots)
 
-    def _make_rooms(self, size: int, n_leaves: int, n_slots: int) -> list[Room]:
+    def _make_rooms(self, size: int, has_parts: bool, n_leaves: int, n_slots: int) -> list[Room]:
         n_features, n_rows = self._binned.by_feature.shape
-        borders = [n_rows * member // size for member in range(size + 1)]
+        rows, features = (
+            pairwise([count * member // size for member in range(size + 1)])
+            for count in (n_rows, n_features)
+        )
         return [
             Room(
                 member,
-                start,
-                rows=np.empty(stop - start, np.int32),
-                spare=np.empty(stop - start, np.int32),
+                start * has_parts,
+                (start, stop),
+                own_features,
+                rows=np.empty(stop - start if has_parts else n_rows, np.int32),
+                spare=np.empty(stop - start if has_parts else n_rows, np.int32),
                 ranges=np.empty((2 * n_leaves, 4), np.int64),
                 nodes=np.zeros(2 * n_leaves, NODE),
                 cuts=np.zeros(2 * n_leaves, CUT),
@@ -125,7 +140,7 @@ class CpuBooster:
                 keys=np.empty(N_CODES, np.int64),
                 order=np.empty(N_CODES, np.int64),
             )
-            for member, (start, stop) in enumerate(pairwise(borders))
+            for member, (start, stop), own_features in zip(range(size), rows, features, strict=True)
         ]
 
     def grow_round(self, seed: int) -> list[Grown]:

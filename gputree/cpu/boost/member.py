@@ -1,11 +1,11 @@
-"""One tree, as a team's member grows it. Members count their own rows, and share the search."""
+"""One tree, as a team's member grows it. Members share the counting and the search."""
 
 from typing import Any
 
 from gputree.cpu.boost.histogram import add_bins, count_rows
 from gputree.cpu.boost.rows import list_rows, partition, reach_leaves
 from gputree.cpu.boost.slopes import fill_slopes
-from gputree.cpu.boost.team import Binned, Room, Team, is_given_up, meet
+from gputree.cpu.boost.team import Binned, Room, Team, is_given_up, meet, n_meetings
 from gputree.engine.arithmetic import wide
 from gputree.engine.boost import gains
 from gputree.engine.boost.losses import scale_of
@@ -28,15 +28,16 @@ WORKING_SLOTS = 2  # that a split may need, for a parent that has lost its own a
 def _count(binned: Binned, team: Team, room: Room, number: int, slot: int) -> bool:
     """The first member's part goes into the slot. `_gather` adds the others'."""
     rows = room.rows[room.ranges[number, 0] : room.ranges[number, 1]]
-    count_rows(
-        binned, team.slopes, rows, room.tile, team.histograms[-room.member if room.member else slot]
-    )
-    return meet(team)
+    features, is_part = room.own_features, team.n_parts > 1
+    if is_part:
+        features, slot = (wide(0), len(binned.features)), -room.member if room.member else slot
+    count_rows(binned, team.slopes, rows, features, room.tile, team.histograms[slot])
+    return meet(team) if is_part else True
 
 
 @inlined
 def _gather(team: Team, slot: int, feature: int, n_codes: int) -> None:
-    for member in range(1, team.size):
+    for member in range(1, team.n_parts):
         add_bins(team.histograms[slot, feature], 1, team.histograms[-member, feature], n_codes)
 
 
@@ -44,7 +45,7 @@ def _gather(team: Team, slot: int, feature: int, n_codes: int) -> None:
 def _build(binned: Binned, team: Team, room: Room, number: int, slot: int) -> bool:
     if not _count(binned, team, room, number, slot):
         return False
-    for feature in range(room.member, len(binned.features), team.size):
+    for feature in range(room.own_features[0], room.own_features[1]):
         _gather(team, slot, feature, binned.features[feature].n_codes)
     return meet(team)
 
@@ -81,7 +82,7 @@ def _search(
     numbers = range(first, max(smaller, larger) + 1)
     for number in numbers:
         room.cuts[number].gain, room.cuts[number].feature = 0.0, NONE
-    for feature in range(room.member, len(binned.features), team.size):
+    for feature in range(room.own_features[0], room.own_features[1]):
         described, histograms = binned.features[feature], team.histograms
         if first:
             _gather(team, nodes[smaller].slot, feature, described.n_codes)
@@ -93,12 +94,13 @@ def _search(
                 bins, cut = histograms[nodes[number].slot, feature], room.cuts[number]
                 if search_feature(rules, parent, bins, described, room, cut):
                     cut.feature = feature
+    found = team.cuts[n_meetings(team) & 1]  # others may still be reading the last ones
     for number in numbers:
-        team.cuts[number - first, room.member] = room.cuts[number]
+        found[number - first, room.member] = room.cuts[number]
     if not meet(team):
         return False
     for number in numbers:
-        room.cuts[number] = team.cuts[number - first, gains.best_of(team.cuts[number - first])]
+        room.cuts[number] = found[number - first, gains.best_of(found[number - first])]
     return True
 
 

@@ -1,7 +1,7 @@
 """One member's rows on their way from the root to the leaves. They stay ascending in each node."""
 
 from gputree.cpu.boost.team import Binned, Room
-from gputree.engine.arithmetic import at, choose
+from gputree.engine.arithmetic import at, choose, count_below
 from gputree.engine.boost.gains import goes_left
 from gputree.engine.boost.losses import is_drawn
 from gputree.engine.boost.records import N_CODES, PINBALL, Rules, Sample
@@ -64,11 +64,13 @@ def partition(binned: Binned, room: Room, number: int) -> None:
 @inlined
 def reach_leaves(rules: Rules, sample: Sample, label: int, room: Room, count: int) -> None:
     """Add each leaf's amount to its rows' predictions or, if that is still to be found, note it."""
-    raws = sample.raws[label]
+    raws, (start, stop) = sample.raws[label], room.own_rows
     for number in range(count):
         amount, ranges = room.amounts[number], room.ranges[number]
         for column in range(0, choose(room.nodes[number].children == NONE, 4, 0), 2):
             rows = room.rows[ranges[column] : ranges[column + 1]]
+            if len(rows) and len(room.rows) > stop - start:
+                rows = rows[count_below(rows, start) : count_below(rows, stop)]
             for position in range(len(rows)):
                 if rules.loss == PINBALL:
                     sample.leaves[at(rows[position])] = number + count * (column > 0)

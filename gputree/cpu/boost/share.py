@@ -22,7 +22,10 @@ class CpuShare(backend.CpuBooster):
         self._rules, self._sample, self._binned = rules, sample, Binned(*self._codes, features)
         n_rows = len(sample.targets)
         size = min(self._workers.n_threads, n_rows * len(features) // backend.MEMBER_CELLS, n_rows)
-        self._rooms, self._slopes = self._make_rooms(max(1, size), 1, 1), np.empty(n_rows, np.int64)
+        self._rooms, self._slopes = (
+            self._make_rooms(max(1, size), True, 1, 1),
+            np.empty(n_rows, np.int64),
+        )
 
     def _in_each_room(self, step: Callable[[Room], Any]) -> list[Any]:
         found: list[Any] = []
@@ -93,7 +96,7 @@ def _split(binned: Binned, room: Room, numbers: Array) -> None:
 def _count(binned: Binned, slopes: Array, room: Room, numbers: Array, histograms: Array) -> None:
     for index, number in enumerate(numbers):
         own = room.rows[room.ranges[number, 0] : room.ranges[number, 1]]
-        count_rows(binned, slopes, own, room.tile, histograms[index])
+        count_rows(binned, slopes, own, (0, len(binned.features)), room.tile, histograms[index])
 
 
 @compiled

@@ -21,7 +21,7 @@ from gputree.jit import compiled, inlined
 def _fill(loss: int, rules: Rules, sample: Sample, label: int, room: Room, slopes: Array) -> tuple:
     factors = SLOPE_STEPS / room.units[0], SLOPE_STEPS / room.units[1]
     steepest = sharpest = 0
-    for row in range(at(room.first_row), at(room.first_row + len(room.rows))):
+    for row in range(at(room.own_rows[0]), at(room.own_rows[1])):
         slopes[row], gradient, hessian = slopes_of(loss, rules, sample, label, row, factors)
         steepest, sharpest = max(steepest, gradient), max(sharpest, hessian)
     return steepest, sharpest

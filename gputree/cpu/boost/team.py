@@ -8,6 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gputree.cpu.boost.unusual import Unusual
 from gputree.cpu.intrinsics import cell_address
 from gputree.engine.records import Array
 from gputree.jit import inlined
@@ -18,24 +19,28 @@ _SPINS = 4000  # before a waiting thread offers its core to others
 class Binned(NamedTuple):
     by_row: Array  # [row, feature], for histograms
     by_feature: Array  # [feature, row], for partitions
+    unusual: Unusual  # if it lists them, it takes the place of `by_row`
     features: Array
 
 
 class Team(NamedTuple):
     size: int
+    n_parts: int  # of a histogram: one for each member, or 1 if each counts only its own features
     slopes: Array  # [row]
-    histograms: Array  # the slots, then one for each member after the first
-    cuts: Array  # [child, member]: the best in that member's features
+    histograms: Array  # the slots, then one for each part after the first
+    cuts: Array  # [turn, child, member]: the best in that member's features
     largest: Array  # [member]: the `magnitude_bits` of its gradients and of its hessians
     arrivals: Array  # at all barriers so far
     stop: Array  # `Workers.stop`
 
 
 class Room(NamedTuple):
-    """One member's. All members keep the same nodes, with their own rows in them."""
+    """One member's. All members keep the same nodes, with their own rows or all in them."""
 
     member: int
-    first_row: int
+    first_row: int  # of those in its nodes
+    own_rows: tuple[int, int]  # whose slopes and predictions it writes
+    own_features: tuple[int, int]  # that it searches
     rows: Array  # those drawn for the tree, node by node; then the others
     spare: Array
     ranges: Array  # [node]: the start and stop of its drawn rows, and of its others
@@ -86,6 +91,12 @@ def _give_way(_typing: Any) -> Any:
 @inlined
 def is_given_up(team: Team) -> bool:
     return _read(team.stop, 0) != 0
+
+
+@inlined
+def n_meetings(team: Team) -> int:
+    """The same for all members, since the next cannot end without this one."""
+    return _read(team.arrivals, 0) // team.size
 
 
 @inlined
