@@ -107,6 +107,8 @@ def _assert_same(what, expected, actual):
 class Lockstep:
     """A backend that runs on the CPU, and repeats each call of one stage on the GPU."""
 
+    solo_rows = 0  # which would hide the stages
+
     def __init__(self, stage, calls, *arguments):
         self._stage, self._calls, self._cpu = stage, calls, CpuBackend(*arguments)
 

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gputree.engine.children import Borders
 from gputree.engine.classic.records import Method
 from gputree.engine.fixed_point import count_sums
 from gputree.engine.records import Entries, Rules
@@ -23,6 +24,7 @@ class Backend(Protocol):
     histogram_bytes: int  # how much memory the histograms of open nodes may take
     is_exact: bool  # whether `grow_subtrees` takes a node of any size
     whole_rows: int  # it also takes large nodes up to this size, and finishes them from histograms
+    solo_rows: int  # after `reserve`; if it is not 0, the backend is `Solo`
 
     def start(self, entries: Entries, rules: Rules) -> None:
         """Begin a batch of trees. It takes over `entries`, which are arrays of its own device."""
@@ -81,6 +83,16 @@ class Backend(Protocol):
 
     def host_entries(self) -> Any:
         """The `Entries`, in their present order. A cluster's have only `spans.Held.read`."""
+
+
+class Solo(Protocol):
+    def split_solo(
+        self, nodes: np.ndarray, borders: Borders, min_gain: float
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Split large nodes of up to `solo_rows` many levels deep. It takes all the slots.
+
+        Returns each one's SPLITs and the nodes that it leaves open, whose parents count from 0.
+        """
 
 
 class Device(Backend, Protocol):

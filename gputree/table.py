@@ -119,7 +119,8 @@ def columns_at(addresses: Sequence[int], columns: Sequence[Array]) -> Columns:
         (address, column.strides[0], COLUMN_DTYPES.index(column.dtype))
         for address, column in zip(addresses, columns, strict=True)
     ]
-    return Columns(np.array(layout, COLUMN), int(any(column.itemsize == 8 for column in columns)))
+    is_double = not all(np.can_cast(column.dtype, np.float32) for column in columns)
+    return Columns(np.array(layout, COLUMN), int(is_double))
 
 
 def is_matrix(X: Any) -> bool:

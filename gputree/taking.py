@@ -8,18 +8,45 @@ import numpy as np
 from gputree.cpu.intrinsics import LOOKAHEAD, prefetch_value
 from gputree.engine.records import Array
 from gputree.jit import compiled
-from gputree.table import Frame, Stack, StackedRows, as_table, is_matrix, row_address, stacked_value
+from gputree.table import (
+    Frame,
+    Matrix,
+    Stack,
+    StackedRows,
+    as_table,
+    is_matrix,
+    row_address,
+    stacked_value,
+    value_at,
+)
+
+_BLOCK_ROWS = 16
 
 
 def take_columns(X: Any, rows: np.ndarray, features: slice) -> np.ndarray:
     """Part of a host table, as a new `[feature, row]` float array."""
     if isinstance(X, Frame):
         return np.array([column[rows] for column in X.read(features)], np.float64)
-    if isinstance(X, Stack):
-        part = _from_stack(X, rows, range(X.shape[1])[features])
-    else:
-        part = X[rows, features] if is_matrix(X) else X[rows][:, features].toarray()
+    chosen = range(X.shape[1])[features]
+    if is_matrix(X):
+        part = np.empty((len(chosen), len(rows)), X.dtype)
+        _copy_columns(as_table(X), rows.astype(np.int32, copy=False), chosen.start, part)
+        return part
+    part = _from_stack(X, rows, chosen) if isinstance(X, Stack) else X[rows][:, features].toarray()
     return np.ascontiguousarray(part.T)
+
+
+@compiled
+def _copy_columns(table: Matrix, rows: Array, first: int, part: Array) -> None:
+    for block in range(0, len(rows), _BLOCK_ROWS):
+        own = rows[block : block + _BLOCK_ROWS]
+        for later in rows[block + _BLOCK_ROWS : block + 2 * _BLOCK_ROWS]:
+            prefetch_value(table, later, first)
+            prefetch_value(table, later, first + len(part) - 1)
+        for column in range(len(part)):
+            values = part[column, block:]
+            for index in range(len(own)):
+                values[index] = value_at(table, own[index], first + column)
 
 
 def take_rows(X: Any, rows: Array) -> Any:

@@ -73,6 +73,7 @@ def _small_blocks(tune):
 def histograms_early(tune):
     """Makes small tables take the path of large ones."""
     tune("grow.grower", EXACT_TABLE_ROWS=40, EXACT_NODE_ROWS=40, ZOOM_RATIO=4)
+    tune("cpu.solo", QUICK_STEPS=0, FIRST_ROOM=2)  # several threads share the top, and no more
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ def _memory_limit(_shard: Shard) -> float:
 
 
 class ClusterBackend(State):
-    is_exact = False
+    is_exact, solo_rows = False, 0
 
     def __init__(self, place: Place) -> None:
         X = place.X

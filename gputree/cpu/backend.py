@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gputree.backend import tree_bytes
-from gputree.cpu import classic, histogram, leaves, partition, quantize, split, subtree, tally
+from gputree.cpu import classic, histogram, leaves, partition, quantize, solo, split, subtree, tally
 from gputree.cpu.state import State
 from gputree.cpu.workers import Workers
 from gputree.engine.fixed_point import count_sums, histogram_shape, histogram_size
@@ -21,7 +21,7 @@ _PRESORTED_BYTES = 40  # per value
 
 
 class CpuBackend(State):
-    is_exact, whole_rows = False, 0
+    is_exact, whole_rows, solo_rows = False, 0, 0
 
     def __init__(self, X: Any, n_trees: int, workers: Workers) -> None:
         super().__init__(X, as_table(X), workers)
@@ -47,6 +47,7 @@ class CpuBackend(State):
     count_rights = partition.count_rights
     partition = partition.partition
     grow_subtrees = subtree.grow_subtrees
+    split_solo = solo.split_solo
     rate_cuts = classic.rate_cuts
     grow_branches = classic.grow_branches
     recode = quantize.recode
@@ -95,6 +96,7 @@ class CpuBackend(State):
         shape = histogram_shape(self.rules, n_bins)
         n_spares = histogram.spare_slots(self.workers.n_threads, histogram_size(self.rules, n_bins))
         self.histograms = self.reused("histograms", (n_slots + n_spares, *shape), np.int64)
+        self.solo_rows = solo.solo_rows(self)
 
     def batch_size(self, n_entries: int) -> int:
         load = n_entries * max(1, count_sums(self.rules) // 4)  # leaves hold a value per class

@@ -21,7 +21,7 @@ from gputree.engine.fixed_point import is_scaled
 from gputree.engine.lists import Listed, Scratch, Subtree, is_constant, is_stopped, search_list
 from gputree.engine.records import ENTROPY, NONE, Array, Entries, Record, Rules
 from gputree.engine.subtree import ITEM_MASK, KEY_SHIFT
-from gputree.engine.sweep import MISSING_FLAG, PLACE_SHIFT
+from gputree.engine.sweep import MISSING_FLAG, PLACE_SHIFT, Amounts
 from gputree.jit import compiled, inlined
 from gputree.table import Table, value_at
 
@@ -33,15 +33,19 @@ class DrawnLists(NamedTuple):
     items: Array  # two lists: the best draw's so far, and the next one's
     features: Array  # [draw]
     rows: Array  # the open node's
+    amounts: Amounts  # theirs
     values: Array  # theirs, in one feature
     low_halves: Array  # [entry]: the bits of a float64 that its place leaves out
 
 
 def make_lists(longest: int, n_draws: int) -> DrawnLists:
     items, rows = np.empty((2, longest + BLOCK), np.int64), np.empty(longest, np.int32)
-    return DrawnLists(
-        items, np.empty(n_draws, np.int64), rows, np.empty(longest), np.empty(longest, np.uint32)
+    by_entry = (
+        Amounts(*np.empty((2, longest), np.int64)),
+        np.empty(longest),
+        np.empty(longest, np.uint32),
     )
+    return DrawnLists(items, np.empty(n_draws, np.int64), rows, *by_entry)
 
 
 def fetch_rows(
@@ -143,6 +147,8 @@ def split_by_draws(
     members, values = work.order[node.start : node.start + node.size], lists.values[: node.size]
     for position in range(len(members)):
         lists.rows[position] = work.entries.rows[members[position]]
+        lists.amounts.weights[position] = work.amounts.weights[members[position]]
+        lists.amounts.targets[position] = work.amounts.targets[members[position]]
     for draw in range(rules.max_features):  # side by side, their hashes overlap
         lists.features[draw] = drawn_feature(rules, node.seed, draw)
     perfect, is_listed = _perfect_score(rules, work, scratch), False
@@ -153,7 +159,9 @@ def split_by_draws(
         feature = lists.features[draw] if is_ready else drawn_feature(rules, node.seed, draw)
         _read_values(table, lists.rows, feature, values)
         listed, before = Listed(lists.items[free, : node.size], feature, draw, NONE, 0), best.code
-        needs_list, best = try_without_sorting(rules, work, values, listed, scratch, best)
+        needs_list, best = try_without_sorting(
+            rules, work, values, lists.amounts, listed, scratch, best
+        )
         if needs_list:
             _make_list(table.is_double, values, members, lists.items[free], lists.low_halves)
             if not is_constant(listed.ranked):

@@ -39,9 +39,7 @@ def spare_slots(n_threads: int, histogram_size: int) -> int:
 
 def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) -> None:
     histograms, workers = state.histograms, state.workers
-    _, n_features, n_codes, n_channels = histograms.shape
-    bin_words = _bin_words(state.rules, n_channels)
-    width = min(n_features, max(1, TILE_BYTES // (8 * n_codes * bin_words)))
+    n_features, width = histograms.shape[1], _tile_shape(state)[0]
     n_spares = spare_slots(workers.n_threads, histograms[0].nbytes)
     pieces = cut_into_pieces(
         nodes, max(MIN_TASK_ROWS, -(-int(nodes["size"].sum()) // (n_spares + 1)))
@@ -54,11 +52,9 @@ def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) 
     now[later] = NONE  # two threads must not subtract from one slot
 
     def build(span: slice, features: slice) -> None:
-        # The padding keeps one bin of every feature from falling into the same cache set.
-        tile = np.zeros((width, n_codes * bin_words + _LINE_WORDS), np.int64)
-        drawn = Drawn(np.empty(width, np.int64), np.empty((_BLOCK_ROWS, 3), np.int64))
+        drawn, tile, bin_words = make_tile(state)
         for first in range(features.start, features.stop, width):
-            _build(
+            count_pieces(
                 state.rules,
                 state.codes,
                 state.entries,
@@ -86,6 +82,21 @@ def build_histograms(state: State, nodes: np.ndarray, parent_slots: np.ndarray) 
             histograms[parents[piece]] -= histograms[slots[piece]]
 
 
+def _tile_shape(state: State) -> tuple[int, int, int]:
+    """Features, bins and words."""
+    _, n_features, n_codes, n_channels = state.histograms.shape
+    bin_words = _bin_words(state.rules, n_channels)
+    return min(n_features, max(1, TILE_BYTES // (8 * n_codes * bin_words))), n_codes, bin_words
+
+
+def make_tile(state: State) -> tuple[Drawn, np.ndarray, int]:
+    """One thread's memory for `count_pieces`, and the words in a bin."""
+    width, n_codes, bin_words = _tile_shape(state)
+    # The padding keeps one bin of every feature from falling into the same cache set.
+    tile = np.zeros((width, n_codes * bin_words + _LINE_WORDS), np.int64)
+    return Drawn(np.empty(width, np.int64), np.empty((_BLOCK_ROWS, 3), np.int64)), tile, bin_words
+
+
 def _bin_words(rules: Rules, n_channels: int) -> int:
     """Two counts share a word: a bootstrap's or the second class's weight << 32 | the entries."""
     if rules.are_counts and n_channels == 3:
@@ -94,7 +105,7 @@ def _bin_words(rules: Rules, n_channels: int) -> int:
 
 
 @compiled
-def _build(
+def count_pieces(
     rules: Rules,
     codes: Array,
     entries: Entries,

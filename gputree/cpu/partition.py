@@ -25,16 +25,13 @@ def partition(state: State, nodes: np.ndarray, pieces: np.ndarray, cuts: np.ndar
     spans = spans_by(pieces["part"])
     before = starts_of(count_rights(state, pieces, cuts))
     before -= before[first_pieces(pieces)][pieces["node"]]
-    plain = rules._replace(extras=())  # which spares compiling twice
     state.workers.run(
-        lambda span: _scatter(
-            plain, entries, marks, nodes, pieces[span], cuts, before[span], spare
-        ),
+        lambda span: scatter(rules, entries, marks, nodes, pieces[span], cuts, before[span], spare),
         spans,
     )
     extents = np.empty((len(pieces), 2), EXTENT)
     state.workers.run(
-        lambda span: _copy_back(rules, spare, nodes, pieces[span], cuts, entries, extents[span]),
+        lambda span: copy_back(rules, spare, nodes, pieces[span], cuts, entries, extents[span]),
         spans,
     )
     return extents
@@ -43,12 +40,12 @@ def partition(state: State, nodes: np.ndarray, pieces: np.ndarray, cuts: np.ndar
 def count_rights(state: State, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:
     rights, listed = np.empty(len(pieces), np.int64), state.spare.rows
     # This reads only a byte per entry, which is less work than waking the threads.
-    _count_rights(state.table, state.entries.rows, listed, state.marks, pieces, cuts, rights)
+    settle_sides(state.table, state.entries.rows, listed, state.marks, pieces, cuts, rights)
     return rights
 
 
 @compiled
-def _count_rights(
+def settle_sides(
     table: Table,
     rows: Array,
     listed: Array,
@@ -72,7 +69,7 @@ def _count_rights(
 
 
 @compiled
-def _scatter(
+def scatter(
     rules: Rules,
     entries: Entries,
     marks: Array,
@@ -106,7 +103,7 @@ def _copy(source: Array, target: Array) -> None:
 
 
 @compiled
-def _copy_back(
+def copy_back(
     rules: Rules,
     spare: Entries,
     nodes: Array,

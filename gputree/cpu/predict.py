@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from gputree.cpu.intrinsics import narrow_steps, prefetch, prefetch_cell, prefetch_row
+from gputree.cpu.intrinsics import (
+    narrow_steps,
+    prefetch,
+    prefetch_cell,
+    prefetch_row,
+    prefetch_value,
+)
 from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.engine.arithmetic import at, choose, wide
 from gputree.engine.classic.blending import Forks, blend, next_for
@@ -18,6 +24,7 @@ TASK_ROWS = 1 << 15
 _TASK_VALUES = 1 << 19
 _TASK_WALKS = 1 << 23
 _BLOCK_ROWS = 128
+_NARROW_FEATURES = 64
 _BLENDED_ROWS = 1 << 14
 _LEVELS_AT_ONCE = 4  # between passes that drop the rows which have reached a leaf
 _LINES_PER_LEVEL = 32
@@ -76,7 +83,9 @@ def blend_rows(forks: Forks, X: Any, width: int, n_jobs: int | None) -> tuple[Ar
     reached, shares = np.empty(n_rows, np.intp), np.zeros((n_rows, width))
 
     def blend_span(span: slice) -> None:
-        _blend(forks, table, span.start, np.empty(_BLOCK_ROWS, np.intp), reached[span], shares[span])
+        _blend(
+            forks, table, span.start, np.empty(_BLOCK_ROWS, np.intp), reached[span], shares[span]
+        )
 
     if n_rows <= _BLENDED_ROWS:
         blend_span(slice(0, n_rows))
@@ -113,7 +122,11 @@ def _blend(
 def _task_rows(X: Any, n_trees: int) -> int:
     """Many rows repay bringing a tree into the cache, and short tasks let Ctrl-C be heard."""
     most = max(1, min(TASK_ROWS * min(n_trees, 4), _TASK_WALKS // n_trees))
-    return max(1, min(most, X.shape[0] * _TASK_VALUES // (X.nnz + 1))) if issparse(X) else most
+    if issparse(X):
+        return max(1, min(most, X.shape[0] * _TASK_VALUES // (X.nnz + 1)))
+    # Wide rows cost more to bring in than a tree, so they stay in the cache for all the trees.
+    is_wide = n_trees > 1 and X.shape[1] > _NARROW_FEATURES
+    return min(most, max(2 * _BLOCK_ROWS, _TASK_VALUES // X.shape[1])) if is_wide else most
 
 
 @inlined
@@ -135,6 +148,8 @@ def _descend_blocks(
                 for cell in range(ahead, min(ahead + _LINES_PER_LEVEL * line, last), line):
                     prefetch_cell(table, cell)
                 ahead += _LINES_PER_LEVEL * line
+                for index in range(count if _is_row_major(table) and not row_step else 0):
+                    prefetch_value(table, rows[index], routes[at(nodes[index])].feature)
                 for index in range(count):
                     node = nodes[index]
                     child = child_for(table, rows[index], routes, missing_left, subsets, node)

@@ -12,12 +12,15 @@ from gputree.engine import bins
 from gputree.engine.arithmetic import at, choose
 from gputree.engine.records import Array
 from gputree.jit import compiled, inlined
-from gputree.table import Frame, Stack, Table, as_table, value_at
+from gputree.table import Frame, Stack, Table, as_table, is_matrix, value_at
 from gputree.taking import take_columns
 
 TASK_CELLS = 1 << 20
 _GUIDE_CELLS = 2048
 _BLOCK_ROWS = 128
+_COLUMNS_AT_ONCE = 32  # whose guides and edges stay in cache
+_FEWEST_TASK_ROWS = 2048  # that repay loading them
+_SAMPLE_CELLS = 1 << 19
 
 
 def quantize(state: State, n_bins: int) -> np.ndarray:
@@ -47,7 +50,8 @@ def find_edges(
         own = n_categories[span], edges[span], borders[span]
         _find_edges(sample.astype(np.float64), centred, *own)
 
-    workers.run(find, bins.sample_groups(len(sample_rows), n_features, workers.n_threads))
+    groups = len(sample_rows), n_features, workers.n_threads
+    workers.run(find, bins.sample_groups(*groups, _SAMPLE_CELLS if is_matrix(X) else None))
     return edges, borders
 
 
@@ -65,7 +69,9 @@ class Encoder:
     def encode(self, table: Table, rows: slice, codes: np.ndarray, steps: tuple[int, int]) -> None:
         """Write into flat `codes`, with these `steps` between rows and between columns."""
         values, found = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.int64)
-        _encode(table, rows.start, rows.stop, *self._search, values, found, codes, *steps)
+        for group in spans_of(len(self._search[0]), _COLUMNS_AT_ONCE):
+            own = *(part[group] for part in self._search), values, found
+            _encode(table, rows.start, rows.stop, *own, codes[group.start * steps[1] :], *steps)
 
     def fill(self, X: Any, codes: np.ndarray, workers: Workers) -> None:
         """Encode a whole table as `codes[row, column]`."""
@@ -80,7 +86,7 @@ class Encoder:
             if isinstance(X, Frame):
                 X.release()
 
-        workers.run(fill_span, spans_of(n_rows, max(_BLOCK_ROWS, TASK_CELLS // width)))
+        workers.run(fill_span, spans_of(n_rows, max(_FEWEST_TASK_ROWS, TASK_CELLS // width)))
 
 
 @compiled
@@ -158,6 +164,10 @@ def _encode(
     for block in range(start, stop, _BLOCK_ROWS):
         count = min(_BLOCK_ROWS, stop - block)
         for column, feature in enumerate(features):
+            for row in range(block + count + column, min(block + 2 * count, stop), len(features)):
+                prefetch_value(table, row, features[0])
+                prefetch_value(table, row, features[len(features) >> 1])
+                prefetch_value(table, row, features[len(features) - 1])
             own_edges, guide = edges[column], guides[column]
             origin, density = grids[column, 0], grids[column, 1]
             for row in range(count):
@@ -183,14 +193,14 @@ def _encode(
 
 def zoom(state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray) -> None:
     pivots = np.empty((len(nodes), state.histograms.shape[2] - 2))
-    _sample_pivots(state.table, state.entries.rows, nodes, features, pivots)
+    sample_pivots(state.table, state.entries.rows, nodes, features, pivots)
     recode(state, nodes, features, pieces, as_edges(pivots))
 
 
 def as_edges(pivots: np.ndarray) -> np.ndarray:
     """Changes them in place."""
     pivots.sort()
-    _pivots_to_edges(pivots)
+    pivots_to_edges(pivots)
     return pivots
 
 
@@ -199,13 +209,13 @@ def recode(
 ) -> None:
     table, rows = state.table, state.entries.rows
     state.workers.run(
-        lambda span: _recode(table, rows, nodes, pieces[span], features, edges, state.codes),
+        lambda span: recode_pieces(table, rows, nodes, pieces[span], features, edges, state.codes),
         spans_by(pieces["part"]),
     )
 
 
 @compiled
-def _sample_pivots(table: Table, rows: Array, nodes: Array, features: Array, pivots: Array) -> None:
+def sample_pivots(table: Table, rows: Array, nodes: Array, features: Array, pivots: Array) -> None:
     count = pivots.shape[1]
     for job, node in enumerate(nodes):
         for index in range(count):
@@ -213,14 +223,14 @@ def _sample_pivots(table: Table, rows: Array, nodes: Array, features: Array, piv
 
 
 @compiled
-def _pivots_to_edges(pivots: Array) -> None:
+def pivots_to_edges(pivots: Array) -> None:
     for job in range(len(pivots)):
         for index in range(pivots.shape[1]):
             pivots[job, index] = bins.zoom_edge(pivots[job], index)
 
 
 @compiled
-def _recode(
+def recode_pieces(
     table: Table,
     rows: Array,
     nodes: Array,

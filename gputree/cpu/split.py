@@ -1,6 +1,7 @@
 """Each node's best cut between bins, then inside the bins beside it."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,10 +30,18 @@ SCAN_TASK_BYTES = 1 << 20
 REFINE_TASK_ROWS = 4096
 
 
+class _Bins(NamedTuple):
+    """Part of a CUT, in registers. The compiler must assume that each mark changes a record."""
+
+    low_bin: int
+    high_bin: int
+    missing: int
+
+
 def find_cuts(state: State, nodes: np.ndarray) -> np.ndarray:
     cuts = np.zeros(len(nodes), CUT)
     state.workers.run(
-        lambda span: _find_cuts(
+        lambda span: scan_nodes(
             state.rules, state.histograms, state.borders, nodes[span], cuts[span]
         ),
         spans_of(len(nodes), SCAN_TASK_BYTES // state.histograms[0].nbytes),
@@ -41,7 +50,7 @@ def find_cuts(state: State, nodes: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _find_cuts(rules: Rules, histograms: Array, borders: Array, nodes: Array, cuts: Array) -> None:
+def scan_nodes(rules: Rules, histograms: Array, borders: Array, nodes: Array, cuts: Array) -> None:
     for index, node in enumerate(nodes):
         histogram, best = histograms[node.slot], no_choice()
         first, stop = draws_held(rules, node)
@@ -57,7 +66,7 @@ def mark(state: State, pieces: np.ndarray, cuts: np.ndarray, sides: np.ndarray) 
     census = np.empty((len(pieces), 2), CENSUS)
     rows, missing_code = state.entries.rows, state.histograms.shape[2] - 1
     state.workers.run(
-        lambda span: _mark(
+        lambda span: mark_pieces(
             state.table,
             state.codes,
             missing_code,
@@ -75,7 +84,7 @@ def mark(state: State, pieces: np.ndarray, cuts: np.ndarray, sides: np.ndarray) 
 
 
 @compiled
-def _mark(
+def mark_pieces(
     table: Table,
     all_codes: Array,
     missing_code: int,
@@ -96,11 +105,12 @@ def _mark(
                 category = value_at(table, rows[at(position)], feature)
                 marks[at(position)] = subset_mark(sides, cut, category)
         else:
+            sought = _Bins(cut.low_bin, cut.high_bin, cut.missing)
             for position in range(start, stop):
                 later = rows[at(min(position + LOOKAHEAD, stop - 1))]
                 prefetch(codes, later * codes.shape[1] + feature)
                 code = codes[at(rows[at(position)]), at(feature)]
-                marks[at(position)] = mark = mark_of(cut, code, missing_code)
+                marks[at(position)] = mark = mark_of(sought, code, missing_code)
                 listed.rows[at(end)] = position
                 end += mark >= LOW_WINDOW
         if end < stop:
@@ -134,8 +144,15 @@ def read_windows(
     state: State, pieces: np.ndarray, offsets: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     values, positions = np.empty(count), np.empty(count, np.int32)
-    _gather(state.spare, state.marks, pieces, offsets.copy(), values, positions)
+    gather_windows(state.spare, state.marks, pieces, offsets.copy(), values, positions)
     return values, positions
+
+
+def gathered(rules: Rules, values: np.ndarray, positions: np.ndarray) -> Gathered:
+    ranked, weights, targets = (
+        np.empty(len(values) * n, np.int64) for n in (1, 1, rules.n_outputs)
+    )
+    return Gathered(values, positions, ranked, Amounts(weights, targets))
 
 
 def search_windows(
@@ -147,10 +164,7 @@ def search_windows(
     values: np.ndarray,
     positions: np.ndarray,
 ) -> np.ndarray:
-    count = len(values)
-    ranked, weights = np.empty((2, count), np.int64)
-    targets = np.empty(count * state.rules.n_outputs, np.int64)
-    found = Gathered(values, positions, ranked, Amounts(weights, targets))
+    found = gathered(state.rules, values, positions)
 
     def search(span: slice) -> None:
         own = windows[span]
@@ -161,14 +175,14 @@ def search_windows(
             order = order[np.argsort(window_of[order], kind="stable")]
         values[items], positions[items] = values[items][order], positions[items][order]
         left = np.empty(state.histograms.shape[3] - state.rules.weighted, np.int64)
-        _search(state.rules, state.histograms, entries, nodes, cuts, own, found, left)
+        sweep_windows(state.rules, state.histograms, entries, nodes, cuts, own, found, left)
 
     state.workers.run(search, spans_by(windows["offset"] // REFINE_TASK_ROWS))
     return windows
 
 
 @compiled
-def _gather(
+def gather_windows(
     listed: Entries, marks: Array, pieces: Array, cursors: Array, values: Array, positions: Array
 ) -> None:
     for index, piece in enumerate(pieces):
@@ -186,7 +200,7 @@ def _gather(
 
 
 @compiled
-def _search(
+def sweep_windows(
     rules: Rules,
     histograms: Array,
     entries: Entries,

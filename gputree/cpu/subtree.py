@@ -24,6 +24,8 @@ from gputree.table import Table, value_at
 BATCH_CELLS = 1 << 17
 SORTED_DRAWS_RATIO = 2.5  # of features to draws, from which each node sorts its own draws
 _QUICK_STEPS = 1 << 25
+_FEWEST_CELLS = 1 << 13
+_BATCHES_PER_THREAD = 2
 
 
 class SortedLists(NamedTuple):
@@ -94,14 +96,16 @@ def presort(state: State, roots: np.ndarray) -> SortedLists:
 def run_batches(state: State, grow: Callable[[slice], None], sizes: Array, n_lists: int) -> None:
     # A lopsided subtree takes time with the square of its rows.
     are_long = int(sizes[0]) ** 2 * n_lists * count_sums(state.rules) > _QUICK_STEPS
-    state.workers.run(grow, _batches(sizes, n_lists), are_long)
+    share = int(sizes.sum()) * n_lists // (_BATCHES_PER_THREAD * state.workers.n_threads)
+    cells = min(BATCH_CELLS, max(_FEWEST_CELLS, share))
+    state.workers.run(grow, _batches(sizes, cells // n_lists), are_long)
 
 
-def _batches(sizes: np.ndarray, n_features: int) -> list[slice]:
+def _batches(sizes: np.ndarray, n_entries: int) -> list[slice]:
     """Each batch is sorted as one array, padded to its first and largest node."""
     borders = [0]
     while borders[-1] < len(sizes):
-        borders.append(borders[-1] + max(1, BATCH_CELLS // (sizes.item(borders[-1]) * n_features)))
+        borders.append(borders[-1] + max(1, n_entries // sizes.item(borders[-1])))
     return [slice(*pair) for pair in pairwise(borders)]
 
 

@@ -75,6 +75,11 @@ def ordered_bits(value: float) -> int:
 
 
 @inlined
+def from_ordered_bits(key: int) -> float:
+    return from_bits(key ^ (key >> 63 & LAST_INTEGER))
+
+
+@inlined
 def log(value: float) -> float:
     """The natural logarithm of a positive, normal number. The devices' own `log`s differ."""
     bits = bits_of(value)

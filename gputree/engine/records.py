@@ -1,5 +1,6 @@
 """The data that crosses the seam between the grower and a backend."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -73,7 +74,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def join_records(arrays: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
+def join_records(arrays: Sequence[np.ndarray], dtype: np.dtype) -> np.ndarray:
     """Concatenate as bytes: NumPy would copy records one field at a time."""
     return np.concatenate([np.empty(0, np.uint8), *(a.view(np.uint8) for a in arrays)]).view(dtype)
 

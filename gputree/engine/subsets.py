@@ -7,6 +7,8 @@ one more category. The result does not depend on the order of the tally's rows.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from gputree.engine.arithmetic import at, ordered_bits, product
 from gputree.engine.constraints import is_legal
 from gputree.engine.criteria import Sums, imbalance, pair_in, squared_gain
@@ -30,6 +32,7 @@ from gputree.jit import extension, inlined
 
 FREE_CATEGORIES = 16  # more pay for what they would gain by chance
 MOST_ENUMERATED = 8  # categories whose subsets are all tried where an order may miss the best
+NO_SIDES = np.zeros((1, 1), np.uint8)  # where no cut is a subset: see `windows.subset_mark`
 _PROJECTIONS = 3
 _ROUNDING_MARGIN = 1e-8
 _ROW_MASK = 0xFFFFFFFF

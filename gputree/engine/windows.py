@@ -1,5 +1,6 @@
 """Refining a cut: exact search among the raw values of the two bins beside it."""
 
+import math
 from typing import Any, NamedTuple
 
 from gputree.engine.arithmetic import at, choose, count_below, is_fragile, midpoint, wide
@@ -36,6 +37,26 @@ def mark_of(cut: Record, code: Any, missing_code: int) -> int:
 def subset_mark(sides: Array, cut: Record, category: float) -> int:
     """`sides[cut.subset]` holds the mark of missing values, then that of each category."""
     return wide(sides[at(cut.subset), at(tally_code(category))])
+
+
+@inlined
+def cut_between_bins(cut: Record, lower: float, upper: float) -> None:
+    """Give a cut its threshold, from the node's nearest values on its two sides."""
+    parts_missing = cut.high_bin == NONE
+    cut.threshold = math.inf if parts_missing else midpoint(lower, upper)
+    if cut.subset != NONE:
+        cut.threshold = math.nan
+    elif not parts_missing:
+        cut.is_fragile = is_fragile(lower, cut.threshold, upper)
+
+
+@inlined
+def take_window(cut: Record, window: Record) -> None:
+    """Move a cut into a window, if that has a better one."""
+    if window.score > (cut.score if cut.gain >= 0.0 else -1.0):
+        cut.score, cut.gain, cut.middle = window.score, window.gain, window.middle
+        cut.threshold, cut.left_size = window.threshold, window.left_size
+        cut.split_window, cut.is_fragile = window.side, window.is_fragile
 
 
 @inlined

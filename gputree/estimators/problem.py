@@ -69,7 +69,8 @@ class Problem:
         self._max_features = min(n_features, features_per_node(model.max_features, n_features))
         self._is_weighted = bootstraps or targets.weights is not None
         self._seed = 0
-        if self._max_features < n_features or model.splitter == "random":
+        self._is_drawn = self._max_features < n_features or model.splitter == "random"
+        if self._is_drawn:
             self._seed = int(check_random_state(model.random_state).randint(2**63, dtype=np.int64))
         self._max_leaves = model.max_leaf_nodes and min(int(model.max_leaf_nodes), MAX_ROWS)
         features = describe_features(model, schema, X.shape, targets)
@@ -152,7 +153,7 @@ class Problem:
             are_counts=int(load.are_counts),
             n_features=n_features,
             max_features=self._max_features,
-            is_shuffled=int(self._max_features < n_features),
+            is_shuffled=int(self._is_drawn),
             n_drawn=self._n_drawn(),
             max_depth=int(min(model.max_depth or MAX_ROWS, (self._max_leaves or MAX_ROWS) - 1)),
             min_split=max(row_count(model.min_samples_split, n_rows), 2 * min_leaf),

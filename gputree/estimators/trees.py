@@ -46,7 +46,8 @@ max_features, max_leaf_nodes, min_impurity_decrease, monotonic_cst
     ccp_cv : int, splitter or list of (train, test) rows, default=10
         The folds behind `ccp_alpha="cv"` and `"1se"`.
     ties : {"gap", "first"}, default="gap"
-        Among equally good cuts, the one with the widest gap, or that of the first feature.
+        Among equally good cuts, the one with the widest gap, or that of the first feature drawn.
+        The two `ExtraTree` estimators default to "first".
     device : {"auto", "cpu", "cuda"}, default="auto"
         Where `fit` runs. It changes the time, never the tree. Prediction runs where its rows lie.
     max_bins : int, default=255
@@ -229,7 +230,7 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         category_penalty: float = 2.0,
         ccp_cost: str = "impurity",
         ccp_cv: Any = 10,
-        ties: str = "gap",
+        ties: str = "first",
         device: str = "auto",
         max_bins: int = 255,
         n_jobs: int | None = None,
@@ -259,7 +260,7 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         category_penalty: float = 2.0,
         ccp_cost: str = "impurity",
         ccp_cv: Any = 10,
-        ties: str = "gap",
+        ties: str = "first",
         device: str = "auto",
         max_bins: int = 255,
         n_jobs: int | None = None,

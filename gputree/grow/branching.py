@@ -24,9 +24,9 @@ from gputree.engine.records import (
     Rules,
     join_records,
 )
-from gputree.engine.subsets import sort_tally, sorted_row
+from gputree.engine.subsets import NO_SIDES, sort_tally, sorted_row
 from gputree.engine.sweep import clear
-from gputree.grow.categories import NO_SIDES, Sources, find_tally
+from gputree.grow.categories import Sources, find_tally
 from gputree.grow.draft import Draft
 from gputree.grow.grower import Growth, LargeNodes
 from gputree.grow.ledger import Ledger
@@ -61,7 +61,7 @@ class BranchingNodes(LargeNodes):
         workers: Workers,
     ) -> None:
         super().__init__(backend, rules, growth, Ledger(1, 0.0, None), workers)
-        self.method, self.draft, self.workers = method, draft, workers
+        self.method, self.draft, self.workers, self.solo_rows = method, draft, workers, 0
         if self.categories:
             self.batch_size = min(self.batch_size, 1 + self.categories.batch_size // _BYTES_PER_KEY)
 

@@ -22,6 +22,7 @@ from gputree.engine.records import (
 )
 from gputree.engine.scores import settle
 from gputree.engine.subsets import (
+    NO_SIDES,
     Subset,
     Tallies,
     best_subset,
@@ -33,7 +34,6 @@ from gputree.engine.sweep import clear
 from gputree.engine.windows import LEFT, RIGHT
 from gputree.jit import compiled, inlined
 
-NO_SIDES = np.zeros((1, 1), np.uint8)
 _SIDES_BYTES = 64 << 20
 _TASK_CATEGORIES = 1 << 15
 

@@ -1,26 +1,26 @@
 """The loop: large nodes split a batch at a time from histograms, small ones as whole subtrees."""
 
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from gputree.backend import Backend
+from gputree.backend import Backend, Solo
 from gputree.cpu.workers import Workers
-from gputree.engine.constraints import bound_child
-from gputree.engine.draws import hashed
+from gputree.engine.children import INHERITS, LARGE, SMALL, ZOOMS, Borders, open_child
 from gputree.engine.records import (
-    EXTENT,
     MAX_ROWS,
     NODE,
     NONE,
+    SPLIT,
     Rules,
     category_counts,
     join_records,
 )
+from gputree.engine.subsets import NO_SIDES
 from gputree.engine.subtree import may_split
 from gputree.grow.assemble import assemble
-from gputree.grow.categories import NO_SIDES, Categories
+from gputree.grow.categories import Categories
 from gputree.grow.histograms import Histograms
 from gputree.grow.ledger import Ledger
 from gputree.grow.splitting import Refined, partition, pieces_for, refine
@@ -107,6 +107,10 @@ class LargeNodes:
         self.small: list[np.ndarray] = []
         has_few_leaves = (growth.max_leaves or MAX_ROWS) * self.exact_rows < max(growth.sizes)
         self.whole_rows = 0 if has_few_leaves else backend.whole_rows
+        self.solo_rows = 0 if has_few_leaves else backend.solo_rows
+        self.borders = Borders(
+            self.exact_rows, max(1, self.n_bins // ZOOM_RATIO), 1 / REFRAME_RATIO
+        )
         self.ordered = np.flatnonzero(category_counts(rules) == 0)  # the features cut by thresholds
         self.batch_size, self.categories = self.histograms.batch_size, None
         if len(self.ordered) < rules.n_features:
@@ -115,13 +119,31 @@ class LargeNodes:
 
     def split_all(self, waiting: np.ndarray) -> np.ndarray:
         """Split until only small nodes are open, and return those."""
-        size = self.batch_size
+        size, solo = self.batch_size, []
         while len(waiting):
             batch, waiting = waiting[-size:], waiting[:-size]
             batch = self._keep(batch, self.ledger.may_keep(batch, batch["priority"]))
+            if (is_solo := batch["size"] <= self.solo_rows).any():
+                solo.append(batch[is_solo])
+                batch = batch[~is_solo]
             if len(batch):
                 waiting = join_records([waiting, self._split(batch)], NODE)
+        waiting = join_records(solo, NODE)
+        while len(waiting):
+            waiting = self._split_solo(waiting)
         return join_records(self.small, NODE)
+
+    def _split_solo(self, nodes: np.ndarray) -> np.ndarray:
+        """Returns the large nodes that it leaves open."""
+        found = cast(Solo, self.backend).split_solo(nodes, self.borders, self.ledger.least_gain())
+        counts, n_open = np.array([list(map(len, own)) for own in found]).T
+        splits, opened = zip(*found, strict=True)
+        firsts = self.ledger.add_subtrees(nodes, join_records(splits, SPLIT), counts)
+        children = join_records(opened, NODE)
+        children["parent"] += np.repeat(firsts, n_open)
+        is_large = children["size"] > self.exact_rows
+        self.small.append(children[~is_large])
+        return children[is_large]
 
     def _keep(self, nodes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         self.histograms.release(nodes["slot"][~wanted])
@@ -186,28 +208,18 @@ class LargeNodes:
         refined: Refined,
         extents: np.ndarray,
     ) -> np.ndarray:
-        children = _children_of(nodes, cuts, numbers)
-        if self.rules.extras:
-            _bound_children(self.rules, nodes, cuts, children)
-        sizes, depths = children["size"], children["depth"]
-        is_open = may_split(self.rules, sizes, depths, extents["low"], extents["high"])
-        is_large = is_open & (sizes > self.exact_rows)
-        spans = np.stack([cuts["low_span"], cuts["high_span"]], axis=1)
-        zooms = is_large & refined.is_mixed & (spans <= max(1, self.n_bins // ZOOM_RATIO))
-        is_open &= (cuts["n_shared"] == 0)[:, None]  # else they wait for a later generation
-        is_large &= is_open
-        reframes = ~is_large | _outgrows_frame(self.rules, children, extents)
+        children = np.repeat(nodes, 2).reshape(-1, 2)
+        fates, described = np.empty(children.shape, np.uint8), (extents, refined.is_mixed)
+        _open_each(self.rules, self.borders, cuts, numbers, *described, children, fates)
+        is_small, is_large, zooms = (fates & bit > 0 for bit in (SMALL, LARGE, ZOOMS))
         if self.whole_rows:
-            is_large &= ~self._are_taken_whole(children)
-        inherits = is_large & ~(reframes | zooms | bool(self.rules.n_drawn))
-        self.histograms.hand_down(nodes, children, inherits)
-        for field in EXTENT.fields or ():
-            children[field][reframes] = extents[field][reframes]
+            is_small |= is_large & self._are_taken_whole(children)
+            is_large &= ~is_small
+        is_batched = is_large & (children["size"] > self.solo_rows)
+        self.histograms.hand_down(nodes, children, is_batched & (fates & INHERITS > 0))
         if zooms.any():
-            features = cuts["feature"][np.nonzero(zooms)[0]]
-            children["zoomed"][zooms] |= 1 << features % 64
-            self._zoom(children[zooms], features)
-        self.small.append(children[is_open & ~is_large])
+            self._zoom(children[zooms], cuts["feature"][np.nonzero(zooms)[0]])
+        self.small.append(children[is_small])
         return children[is_large]
 
     def _are_taken_whole(self, nodes: np.ndarray) -> np.ndarray:
@@ -216,34 +228,18 @@ class LargeNodes:
         return nodes["size"] <= np.minimum(self.whole_rows, self.exact_rows << halvings)
 
 
-def _children_of(nodes: np.ndarray, cuts: np.ndarray, split_numbers: np.ndarray) -> np.ndarray:
-    """`children[node, branch]`, still in their parent's frame."""
-    children = np.repeat(nodes, 2).reshape(-1, 2)
-    children["size"][:, 0] = cuts["left_size"]
-    children["size"][:, 1] -= cuts["left_size"] + cuts["n_shared"]
-    children["start"][:, 1] += cuts["left_size"]
-    children["depth"] += 1
-    children["branch"] = (0, 1)
-    children["seed"] = hashed(children["seed"], children["branch"])
-    children["parent"] = split_numbers[:, None]
-    children["slot"], children["legal_only"], children["first_draw"] = NONE, 0, 0
-    children["priority"] = np.minimum(nodes["priority"], cuts["gain"])[:, None]
-    return children
-
-
 @compiled
-def _bound_children(
-    rules: Rules, nodes: np.ndarray, cuts: np.ndarray, children: np.ndarray
+def _open_each(
+    rules: Rules,
+    borders: Borders,
+    cuts: np.ndarray,
+    numbers: np.ndarray,
+    extents: np.ndarray,
+    is_mixed: np.ndarray,
+    children: np.ndarray,
+    fates: np.ndarray,
 ) -> None:
     for index, cut in enumerate(cuts):
-        for child in children[index]:
-            bound_child(rules, nodes[index], cut.feature, cut.middle, child)
-
-
-def _outgrows_frame(rules: Rules, frames: np.ndarray, extents: np.ndarray) -> np.ndarray:
-    """Whether a node's weights or targets span so little of its frame that they lose precision."""
-    outgrown = extents["heaviest"] < frames["heaviest"] / REFRAME_RATIO
-    if not rules.n_classes:
-        own, inherited = (each["high"] / 2 - each["low"] / 2 for each in (extents, frames))
-        outgrown |= own < inherited / REFRAME_RATIO
-    return outgrown
+        for branch, child in enumerate(children[index]):
+            own = branch, extents[index, branch], is_mixed[index, branch], child
+            fates[index, branch] = open_child(rules, borders, cut, numbers[index], *own)

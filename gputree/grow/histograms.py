@@ -4,7 +4,7 @@ import numpy as np
 
 from gputree.backend import Backend
 from gputree.engine.fixed_point import histogram_size
-from gputree.engine.records import NONE, Rules
+from gputree.engine.records import EXTENT, NONE, Rules
 
 _SLOTS_PER_BATCHED_NODE = 4
 
@@ -50,6 +50,9 @@ class Histograms:
         large, small = (families, larger[families]), (families, 1 - larger[families])
         slots = children["slot"]
         slots[large], slots[small] = parents["slot"][families], self._take(len(families))
-        self._backend.build_histograms(children[small], slots[large])
+        counted = children[small]
+        for field in EXTENT.fields or ():  # subtraction needs one frame
+            counted[field] = parents[field][families]
+        self._backend.build_histograms(counted, slots[large])
         self.release(slots[~inherits])
         slots[~inherits] = NONE

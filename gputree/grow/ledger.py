@@ -47,12 +47,15 @@ class Ledger:
         self._append(splits, nodes["tree"], 1)
         return np.arange(self._count - len(splits), self._count)
 
-    def add_subtrees(self, roots: np.ndarray, splits: np.ndarray, counts: np.ndarray) -> None:
+    def add_subtrees(self, roots: np.ndarray, splits: np.ndarray, counts: np.ndarray) -> Any:
+        """Returns the number of each one's first split."""
+        numbers: Any = 0
         if self._count or len(roots) > 1 or roots["parent"][0] != NONE:
-            firsts = starts_of(counts)
-            splits["parent"] += np.repeat((firsts + self._count).astype(np.int32), counts)
+            numbers = (firsts := starts_of(counts)) + self._count
+            splits["parent"] += np.repeat(numbers.astype(np.int32), counts)
             splits["parent"][firsts[counts > 0]] = roots["parent"][counts > 0]
         self._append(splits, roots["tree"], counts)
+        return numbers
 
     def _append(self, splits: np.ndarray, trees: np.ndarray, repeats: Any) -> None:
         self._batches.append(splits)

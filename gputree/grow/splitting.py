@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backend import Backend
-from gputree.engine.arithmetic import is_fragile, midpoint
 from gputree.engine.pieces import cut_into_pieces, first_pieces, starts_of
 from gputree.engine.records import EXTENT, NONE, WINDOW
+from gputree.engine.windows import cut_between_bins, take_window
 from gputree.jit import compiled
 
 
@@ -69,18 +69,9 @@ def _settle_cuts(
     cuts: np.ndarray, lows: np.ndarray, highs: np.ndarray, windows: np.ndarray
 ) -> None:
     for node, cut in enumerate(cuts):
-        parts_missing = cut.high_bin == NONE
-        cut.threshold = np.inf if parts_missing else midpoint(highs[node, 0], lows[node, 1])
-        if cut.subset != NONE:
-            cut.threshold = np.nan
-        elif not parts_missing:
-            cut.is_fragile = is_fragile(highs[node, 0], cut.threshold, lows[node, 1])
+        cut_between_bins(cut, highs[node, 0], lows[node, 1])
     for window in windows:
-        cut = cuts[window.node]
-        if window.score > (cut.score if cut.gain >= 0.0 else -1.0):
-            cut.score, cut.gain, cut.middle = window.score, window.gain, window.middle
-            cut.threshold, cut.left_size = window.threshold, window.left_size
-            cut.split_window, cut.is_fragile = window.side, window.is_fragile
+        take_window(cuts[window.node], window)
 
 
 def partition(

@@ -31,7 +31,7 @@ def _picked(codes: Buffer, rows: np.ndarray) -> Buffer:
 
 
 class CudaBackend(State):
-    is_exact, whole_rows = False, 0
+    is_exact, whole_rows, solo_rows = False, 0, 0
 
     def __init__(self, X: Any, n_trees: int) -> None:
         super().__init__(X.shape[0], upload_table(X))

@@ -107,7 +107,9 @@ def _check_binary(
     _need_array(missing_left, np.uint8, routes.shape, "sides for missing values")
     _need(missing_left.max() <= 1, "sides for missing values")
     is_split = _check_routes(routes, schema, counts)
-    _need(_are_depth_first(routes, read_only(roots), np.empty(sizes.max() + 2, np.int64)), "children")
+    _need(
+        _are_depth_first(routes, read_only(roots), np.empty(sizes.max() + 2, np.int64)), "children"
+    )
     is_subset = is_split & np.isnan(routes["threshold"])
     if not subsets:
         return _need(~is_subset, "subsets")

@@ -17,7 +17,7 @@ from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.devices import cuda_runtime, is_on_gpu, to_host
 from gputree.engine.records import MAX_ROWS, Array
 from gputree.spread import is_spread, refuse_dask
-from gputree.table import Frame
+from gputree.table import Frame, steps_of
 from gputree.tables import codings
 from gputree.tables.codings import FLOATS, Coding, Schema
 from gputree.tables.columns import Column, column_of_array, column_of_series
@@ -212,7 +212,9 @@ def _explained(error: Exception) -> str:
 
 
 def searchable(matrix: Any) -> Any:
-    """The same table. A CSR matrix is checked, and has its rows in order."""
+    """The same table, to be read in place. A CSR matrix is checked, and has its rows in order."""
+    if isinstance(matrix, np.ndarray) and not (matrix.flags.aligned and steps_of(matrix)):
+        return matrix.copy()
     if not sparse.issparse(matrix):
         return matrix
     # A new object, since checking may replace its arrays.
