@@ -29,9 +29,9 @@ from bench.lockstep import (
     check_stage,
 )
 from bench.measure import median_seconds
-from gputree.cpu.workers import usable_cores
 from gputree.devices import cuda_problem, cuda_runtime
 from gputree.generated import generated_table
+from gputree.workers import usable_cores
 
 _ENSEMBLES = {"forests": FORESTS, "boosting": BOOSTING, "classic": CLASSIC}
 CHECKS = (*STAGES, "predict", "trees", *_ENSEMBLES)

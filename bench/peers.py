@@ -6,7 +6,7 @@ of one tree without sampling. Among many classes LightGBM grows a tree per class
 
 import importlib.util
 
-from gputree.cpu.workers import usable_cores
+from gputree.workers import usable_cores
 
 
 def _kind(module, name, n_classes):

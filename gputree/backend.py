@@ -4,7 +4,8 @@ Each call covers a batch of nodes. Arguments and results are small host arrays o
 `engine.records`; the table, its codes, the entries and the histograms stay with the backend.
 """
 
-from typing import Any, Protocol
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,6 +14,15 @@ from gputree.engine.classic.records import Method
 from gputree.engine.fixed_point import count_sums
 from gputree.engine.records import Entries, Rules
 from gputree.engine.subsets import Tallies
+from gputree.workers import Workers
+
+
+class Place(NamedTuple):
+    """One device, and a table that it can read. On a cluster, both are spread over the workers."""
+
+    xp: ModuleType  # makes that device's arrays
+    X: Any
+    workers: Workers
 
 
 def tree_bytes(rules: Rules) -> int:

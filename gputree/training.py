@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
-from gputree.backend import Backend
+from gputree.backend import Backend, Place
 from gputree.cpu.backend import CpuBackend
 from gputree.cpu.presorted import PresortedBackend
-from gputree.cpu.workers import Workers, thread_count
 from gputree.devices import CudaMemoryError, cuda_problem, cuda_runtime, is_on_gpu, to_host
 from gputree.engine.records import ABSOLUTE_ERROR, Entries, Rules
 from gputree.grow import Growth, grow_trees, grower
 from gputree.spread import each, is_spread, kept
 from gputree.tree import Tree
+from gputree.workers import Workers, thread_count
 
 # In a smaller host table, launches and copying cost more than the CPU's whole fit. This is an
 # estimate: it has not been measured on a GPU.
@@ -27,14 +27,6 @@ WIDE_FEATURES = 1000
 WIDE_CELLS_PER_VALUE = 10
 
 Result = TypeVar("Result")
-
-
-class Place(NamedTuple):
-    """One device, and a table that it can read. On a cluster, both are spread over the workers."""
-
-    xp: ModuleType  # makes that device's arrays
-    X: Any
-    workers: Workers
 
 
 class Trainer(NamedTuple):

@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gputree.boosting.holding_out import drawn_evenly
 from gputree.cpu.network import BLOCK, sort_first
 from gputree.cpu.quantize import Encoder, find_edges
-from gputree.cpu.workers import Workers
 from gputree.engine import arithmetic, draws
 from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import NODE
 from gputree.sums import totals_by
+from gputree.workers import Workers
 
 
 def test_log_is_accurate_to_the_last_digits():

@@ -23,8 +23,8 @@ from bench.cases import make_case
 from bench.lockstep import assert_same_ensemble
 from gputree.cpu import subtree
 from gputree.cpu.boost import backend as boost_backend
-from gputree.cpu.workers import Workers, spans_of
 from gputree.generated import generated_table
+from gputree.workers import Workers, spans_of
 from tests.conftest import needs_emulator
 
 FAMILIES = ["RandomForest", "ExtraTrees", "HistGradientBoosting"]

@@ -21,7 +21,7 @@ from bench.lockstep import assert_same_tree
 from gputree import DecisionTreeRegressor
 from gputree.cpu import subtree
 from gputree.cpu.presorted import steps
-from gputree.cpu.workers import Workers, spans_of, thread_count, usable_cores
+from gputree.workers import Workers, spans_of, thread_count, usable_cores
 
 FIT = (
     "import gputree; print(gputree.DecisionTreeRegressor().fit([[0], [1]], [3, 4]).predict([[1]]))"

@@ -20,7 +20,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_iris
 
 import gputree
-from gputree.conditions import printable
+from gputree.rules.conditions import printable
 from tests import zoo
 from tests.zoo import AWKWARD
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gputree.engine.records import Array
+from gputree.engine.table import Frame
 from gputree.spread import is_spread, kept, summed
-from gputree.table import Frame
 from gputree.tables.codings import Schema
 
 _LEVELS_PER_BIN = 16

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gputree.cpu.workers import Workers, spans_by
 from gputree.devices import array_module, to_host
 from gputree.engine.boost.nodes import bound_children
 from gputree.engine.boost.records import Grown, Rules, Sample
@@ -13,6 +12,7 @@ from gputree.engine.pieces import starts_of
 from gputree.engine.records import NONE, Array
 from gputree.jit import compiled
 from gputree.spread import is_spread, kept
+from gputree.workers import Workers, spans_by
 
 _TASK_ROWS = 1 << 15
 _RANK_TOLERANCE = 1e-12  # a share of the weight that is the quantile but for rounding

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gputree.backend import Place
+from gputree.booster.seam import Booster, refuse_overflow
 from gputree.boosting.assemble import assemble
-from gputree.boosting.backend import Booster, refuse_overflow
 from gputree.boosting.quantiles import refit_leaves
 from gputree.boosting.sampling import rows_for_edges
 from gputree.cpu.boost.backend import CpuBooster
@@ -27,7 +28,6 @@ from gputree.engine.fixed_point import weight_scale
 from gputree.engine.routing import Ensemble
 from gputree.spread import Blocks, blocks_of, is_spread, kept, summed
 from gputree.sums import totals_by, whole_weights
-from gputree.training import Place
 
 
 class Task(NamedTuple):

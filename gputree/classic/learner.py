@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from gputree.backend import Device
-from gputree.cpu.workers import spans_by
+from gputree.cpu.taking import take_columns
 from gputree.devices import move, to_host
 from gputree.engine.classic.records import Method
 from gputree.engine.fixed_point import weight_scale
 from gputree.engine.records import ENTROPY, FEATURE, Entries, Extras, Rules
+from gputree.engine.table import as_table
 from gputree.grow import Growth
 from gputree.grow.draft import Draft
 from gputree.grow.generations import grow_classic
@@ -17,10 +18,11 @@ from gputree.pruning.pessimism import Confidence
 from gputree.pruning.raising import Rows, prune_by_errors
 from gputree.pruning.training_errors import collapse, merge_sibling_leaves, prune_globally
 from gputree.sketch import tree_of
-from gputree.table import as_table
-from gputree.taking import take_columns
 from gputree.training import Trainer
 from gputree.tree import Tree
+from gputree.workers import Workers, spans_by
+
+_THREADED_ROWS = 4096
 
 
 class Pruning(NamedTuple):
@@ -106,4 +108,5 @@ class Learner:
             places = np.searchsorted(values.astype(float), tests["threshold"][own], "right")
             tests["threshold"][own] = values[places - 1] + 0.0
 
-        self.workers.run(lower, spans_by(features) if len(cuts) else [])
+        workers = self.workers if len(rows.numbers) > _THREADED_ROWS else Workers(1)
+        workers.run(lower, spans_by(features) if len(cuts) else [])

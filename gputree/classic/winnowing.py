@@ -3,10 +3,10 @@
 import numpy as np
 
 from gputree.classic.learner import Learner
+from gputree.cpu.taking import take_rows
 from gputree.engine.classic.records import UNUSED, Method
 from gputree.engine.records import NONE
 from gputree.pruning.raising import Rows
-from gputree.taking import take_rows
 from gputree.tree import Tree
 
 

@@ -4,11 +4,11 @@ import argparse
 import platform
 from importlib.metadata import version
 
-from gputree.cpu.workers import usable_cores
 from gputree.devices import cuda_problem
 from gputree.estimators.trees import DecisionTreeClassifier
 from gputree.generated import generated_table
 from gputree.training import AUTO_CELLS_PER_THREAD
+from gputree.workers import usable_cores
 
 _ROWS = 20_000
 

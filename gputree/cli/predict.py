@@ -18,10 +18,10 @@ from gputree.cli.arguments import flag_of
 from gputree.cli.cells import Cells, trimmed
 from gputree.cli.sources import Text, arrow, compute, is_number, is_text, open_source
 from gputree.cli.spellings import Speller
-from gputree.conditions import coding_of
 from gputree.estimators.features import feature_names
 from gputree.export.view import tree_of, used_features
 from gputree.extras import optional
+from gputree.rules.conditions import coding_of
 from gputree.storage.files import load
 from gputree.tables.codings import Coding
 from gputree.writing import refuse_overwriting, replacing

@@ -8,9 +8,9 @@ import numpy as np
 from numba.core.event import install_timer
 from sklearn.base import is_classifier
 
-from gputree.conditions import printable
 from gputree.estimators.importances import importances_of
 from gputree.export.view import View, count_trees, has_rules
+from gputree.rules.conditions import printable
 
 FEWEST_ROWS = 10
 _FEW_ROWS = 50  # a held-out fifth of fewer says little

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.backend import tree_bytes
+from gputree.backend import Place, tree_bytes
 from gputree.cluster import handover
 from gputree.cluster.edges import find_edges
 from gputree.cluster.leaves import HANDED, SpreadEntries
@@ -33,7 +33,6 @@ from gputree.engine.records import (
 from gputree.engine.subsets import Tallies
 from gputree.grow.splitting import merged_extents
 from gputree.spread import Apiece, blocks_of, each, kept, rows_at, summed, sums_before
-from gputree.training import Place
 
 HISTOGRAM_BYTES = 1 << 30  # the client's pool, times the workers that answer at once
 LOT_BYTES = 128 << 20  # or an eighth of a worker's values, if that is more

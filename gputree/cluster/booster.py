@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.boosting.backend import Share, padded_edges
-from gputree.boosting.batched import BatchedBooster
-from gputree.boosting.books import Books
+from gputree.backend import Place
+from gputree.booster.batched import BatchedBooster
+from gputree.booster.books import Books
+from gputree.booster.seam import Share, padded_edges
 from gputree.cluster.edges import find_edges
 from gputree.cpu.boost.member import search_feature
 from gputree.cpu.boost.share import CpuShare
-from gputree.cpu.workers import Workers
 from gputree.engine.boost.gains import parent_of
 from gputree.engine.boost.records import CUT, N_CODES, Grown, Interactions, Rules, Sample, Scale
 from gputree.engine.records import NONE, Array
 from gputree.jit import compiled
 from gputree.spread import each, kept
-from gputree.training import Place
+from gputree.workers import Workers
 
 HISTOGRAM_BYTES = 256 << 20
 

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from gputree.cpu import quantize
-from gputree.cpu.workers import Workers
+from gputree.cpu.taking import take_columns
 from gputree.engine.bins import sample_groups
 from gputree.engine.draws import stratum
 from gputree.engine.pieces import positions_in
 from gputree.spread import each, summed
-from gputree.taking import take_columns
+from gputree.workers import Workers
 
 
 def find_edges(

@@ -7,6 +7,7 @@ import numpy as np
 
 from gputree.cluster.shard import Shard, device_for
 from gputree.cluster.station import Address, here
+from gputree.cpu.taking import take_rows
 from gputree.engine.pieces import positions_in, starts_of
 from gputree.engine.records import (
     NODE,
@@ -18,12 +19,11 @@ from gputree.engine.records import (
     category_counts,
     join_records,
 )
+from gputree.engine.table import Frame
 from gputree.grow.grower import Growth, are_large, finish_nodes
 from gputree.grow.ledger import Ledger
 from gputree.grow.spans import Held
 from gputree.jit import compiled
-from gputree.table import Frame
-from gputree.taking import take_rows
 
 
 class Parcel(NamedTuple):

@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, mean_squared_error
 from gputree.cluster.loading import on_workers
 from gputree.cluster.partitions import on_host
 from gputree.cluster.prediction import for_tasks
-from gputree.estimators.targets import check_weights
+from gputree.tables.vectors import check_weights
 
 
 def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from gputree.backend import Device
 from gputree.cluster.edges import nearest_pivots
 from gputree.cpu.backend import CpuBackend
-from gputree.cpu.workers import Workers, spans_by
+from gputree.cpu.taking import by_columns
 from gputree.devices import move, to_host
 from gputree.engine.fixed_point import is_scaled
 from gputree.engine.pieces import first_pieces, positions_in
@@ -20,7 +20,7 @@ from gputree.engine.records import CENSUS, EXTENT, MAX_ROWS, NONE, PIECE, Entrie
 from gputree.grow import splitting
 from gputree.grow.spans import Held
 from gputree.spread import Blocks, block_sizes
-from gputree.taking import by_columns
+from gputree.workers import Workers, spans_by
 
 
 def device_for(X: Any, xp: ModuleType, workers: Workers) -> Device:

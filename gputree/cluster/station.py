@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from distributed import get_worker
 from distributed.protocol import to_serialize
 
-from gputree.cpu.workers import Workers, thread_count
 from gputree.jit import source_checksum
 from gputree.spread import WorkerLostError
+from gputree.workers import Workers, thread_count
 
 THREADS = 0  # the key of a worker's `Workers`
 _POLL_SECONDS = 0.5

@@ -10,7 +10,7 @@ import psutil
 
 from gputree.cluster.station import here
 from gputree.engine.bins import padded_width
-from gputree.table import Frame, Stack
+from gputree.engine.table import Frame, Stack
 
 MEMORY_SHARE = 0.7  # of a worker's limit, above which Dask starts to spill
 _ROW_BYTES = 120  # about what a fit keeps for each row, besides two copies of its codes

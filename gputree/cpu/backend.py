@@ -9,10 +9,10 @@ import numpy as np
 from gputree.backend import tree_bytes
 from gputree.cpu import classic, histogram, leaves, partition, quantize, solo, split, subtree, tally
 from gputree.cpu.state import State
-from gputree.cpu.workers import Workers
 from gputree.engine.fixed_point import count_sums, histogram_shape, histogram_size
 from gputree.engine.records import Entries, Rules, category_counts
-from gputree.table import Picked, as_table
+from gputree.engine.table import Picked, as_table
+from gputree.workers import Workers
 
 HISTOGRAM_BYTES = 64 << 20
 BATCH_ENTRIES = 1 << 17  # more trees at once cost less Python, and more cache misses

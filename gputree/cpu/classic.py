@@ -6,7 +6,6 @@ from gputree.cpu.partition import copy_entries
 from gputree.cpu.split import SCAN_TASK_BYTES
 from gputree.cpu.state import State
 from gputree.cpu.subtree import SortedLists, blank_subtree, open_lists, presort, run_batches
-from gputree.cpu.workers import spans_of
 from gputree.engine.arithmetic import wide
 from gputree.engine.classic import subtree
 from gputree.engine.classic.records import BRANCH, GROUP, TRIAL, Method
@@ -18,6 +17,7 @@ from gputree.engine.partition import copy_entry
 from gputree.engine.records import CUT, Array, Entries, Rules, join_records
 from gputree.engine.subtree import rooted_at, tally_shape
 from gputree.jit import compiled
+from gputree.workers import spans_of
 
 
 def rate_cuts(state: State, nodes: np.ndarray, method: Method) -> tuple[np.ndarray, np.ndarray]:

@@ -22,8 +22,8 @@ from gputree.engine.lists import Listed, Scratch, Subtree, is_constant, is_stopp
 from gputree.engine.records import ENTROPY, NONE, Array, Entries, Record, Rules
 from gputree.engine.subtree import ITEM_MASK, KEY_SHIFT
 from gputree.engine.sweep import MISSING_FLAG, PLACE_SHIFT, Amounts
+from gputree.engine.table import Table, value_at
 from gputree.jit import compiled, inlined
-from gputree.table import Table, value_at
 
 _LOW_HALF = 0xFFFFFFFF
 _LAST_PLACE = 0x7FFFFFFF

@@ -6,7 +6,6 @@ import numpy as np
 
 from gputree.cpu.intrinsics import LOOKAHEAD, add_pair, prefetch
 from gputree.cpu.state import State
-from gputree.cpu.workers import spans_by, spans_of
 from gputree.engine.arithmetic import at
 from gputree.engine.cuts import fill_in_weight, implies_weight
 from gputree.engine.draws import drawn_feature
@@ -14,6 +13,7 @@ from gputree.engine.fixed_point import amounts_of, has_outputs, target_in, term_
 from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import NONE, Array, Entries, Record, Rules
 from gputree.jit import compiled, extension, inlined
+from gputree.workers import spans_by, spans_of
 
 TILE_BYTES = 256 << 10  # features are counted in tiles whose histograms stay in cache
 MIN_TASK_ROWS = 8192

@@ -9,8 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gputree.jit import dispatched, inlined
-from gputree.table import (
+from gputree.engine.table import (
     Columns,
     Picked,
     SparseRows,
@@ -20,6 +19,7 @@ from gputree.table import (
     cell_of,
     row_address,
 )
+from gputree.jit import dispatched, inlined
 
 LOOKAHEAD = 24  # entries between asking for a row and reading it
 _MOST_LINES_AHEAD = 8

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gputree.cpu.workers import Workers, spans_by
 from gputree.engine.arithmetic import at
 from gputree.engine.fixed_point import measure_extent
 from gputree.engine.leaves import LeafFrame, leaf_frame, leaf_term, summarize, summary_width
 from gputree.engine.records import Array, Entries, Rules
 from gputree.jit import compiled, inlined
+from gputree.workers import Workers, spans_by
 
 TASK_ROWS = 1 << 16
 

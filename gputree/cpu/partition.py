@@ -3,7 +3,6 @@
 import numpy as np
 
 from gputree.cpu.state import State
-from gputree.cpu.workers import spans_by
 from gputree.engine.arithmetic import at, choose
 from gputree.engine.fixed_point import measure_extent
 from gputree.engine.partition import (
@@ -15,9 +14,10 @@ from gputree.engine.partition import (
 )
 from gputree.engine.pieces import first_pieces, starts_of
 from gputree.engine.records import EXTENT, NONE, Array, Entries, Rules
+from gputree.engine.table import Table
 from gputree.engine.windows import RIGHT
 from gputree.jit import compiled, inlined
-from gputree.table import Table
+from gputree.workers import spans_by
 
 
 def partition(state: State, nodes: np.ndarray, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:

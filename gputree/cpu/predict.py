@@ -12,13 +12,13 @@ from gputree.cpu.intrinsics import (
     prefetch_row,
     prefetch_value,
 )
-from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.engine.arithmetic import at, choose, wide
 from gputree.engine.classic.blending import Forks, blend, next_for
 from gputree.engine.records import Array
 from gputree.engine.routing import Ensemble, add_leaf, child_for, is_split, routing_of
+from gputree.engine.table import Columns, Matrix, Table, as_table
 from gputree.jit import compiled, dispatched, inlined
-from gputree.table import Columns, Matrix, Table, as_table
+from gputree.workers import Workers, spans_of, thread_count
 
 TASK_ROWS = 1 << 15
 _TASK_VALUES = 1 << 19

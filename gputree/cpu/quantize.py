@@ -7,13 +7,13 @@ import numpy as np
 
 from gputree.cpu.intrinsics import LOOKAHEAD, prefetch, prefetch_value
 from gputree.cpu.state import State
-from gputree.cpu.workers import Workers, spans_by, spans_of
+from gputree.cpu.taking import take_columns
 from gputree.engine import bins
 from gputree.engine.arithmetic import at, choose
 from gputree.engine.records import Array
+from gputree.engine.table import Frame, Stack, Table, as_table, is_matrix, value_at
 from gputree.jit import compiled, inlined
-from gputree.table import Frame, Stack, Table, as_table, is_matrix, value_at
-from gputree.taking import take_columns
+from gputree.workers import Workers, spans_by, spans_of
 
 TASK_CELLS = 1 << 20
 _GUIDE_CELLS = 2048
@@ -70,8 +70,9 @@ class Encoder:
         """Write into flat `codes`, with these `steps` between rows and between columns."""
         values, found = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.int64)
         for group in spans_of(len(self._search[0]), _COLUMNS_AT_ONCE):
-            own = *(part[group] for part in self._search), values, found
-            _encode(table, rows.start, rows.stop, *own, codes[group.start * steps[1] :], *steps)
+            features, edges, guides, grids = (part[group] for part in self._search)
+            own = features, edges, guides, grids, values, found, codes[group.start * steps[1] :]
+            _encode(table, rows.start, rows.stop, *own, *steps)
 
     def fill(self, X: Any, codes: np.ndarray, workers: Workers) -> None:
         """Encode a whole table as `codes[row, column]`."""

@@ -10,13 +10,13 @@ import numpy as np
 
 from gputree.cpu.intrinsics import aligned_zeros
 from gputree.cpu.quantize import Encoder
-from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.engine.arithmetic import at
 from gputree.engine.boost.records import MISSING
 from gputree.engine.records import Array, record
 from gputree.engine.routing import Ensemble
+from gputree.engine.table import as_table
 from gputree.jit import compiled, inlined
-from gputree.table import as_table
+from gputree.workers import Workers, spans_of, thread_count
 
 FEWEST_ROWS = 256
 BLOCK_ROWS = 1024

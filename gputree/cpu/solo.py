@@ -11,7 +11,6 @@ import numpy as np
 from gputree.cpu import histogram, partition, quantize, split
 from gputree.cpu.network import BLOCK, sort_first
 from gputree.cpu.state import State
-from gputree.cpu.workers import spans_of
 from gputree.engine.arithmetic import from_ordered_bits, ordered_bits, wide
 from gputree.engine.children import INHERITS, LARGE, SMALL, ZOOMS, Borders, open_child
 from gputree.engine.lists import is_stopped
@@ -32,9 +31,10 @@ from gputree.engine.records import (
 )
 from gputree.engine.subsets import NO_SIDES
 from gputree.engine.sweep import INDEX_MASK
+from gputree.engine.table import Table
 from gputree.engine.windows import Gathered, cut_between_bins, take_window
 from gputree.jit import compiled, inlined
-from gputree.table import Table
+from gputree.workers import spans_of
 
 QUICK_STEPS = 1 << 22  # a level with fewer is quicker on one thread than shared
 MOST_ROWS = 1 << 20

@@ -7,12 +7,12 @@ import numpy as np
 
 from gputree.cpu.intrinsics import LOOKAHEAD, prefetch, prefetch_value
 from gputree.cpu.state import State
-from gputree.cpu.workers import spans_by, spans_of
 from gputree.engine.arithmetic import at
 from gputree.engine.choices import is_too_late, no_choice
 from gputree.engine.cuts import describe_cut, draws_held, scan_bins
 from gputree.engine.records import CENSUS, CUT, NONE, Array, Entries, Rules
 from gputree.engine.sweep import Amounts
+from gputree.engine.table import Table, value_at
 from gputree.engine.windows import (
     LOW_WINDOW,
     Gathered,
@@ -24,7 +24,7 @@ from gputree.engine.windows import (
     sweep_window,
 )
 from gputree.jit import compiled
-from gputree.table import Table, value_at
+from gputree.workers import spans_by, spans_of
 
 SCAN_TASK_BYTES = 1 << 20
 REFINE_TASK_ROWS = 4096

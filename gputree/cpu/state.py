@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gputree.cpu.workers import Workers
 from gputree.engine.records import Entries, Rules
-from gputree.table import Table
+from gputree.engine.table import Table
+from gputree.workers import Workers
 
 MIN_PART_ROWS = 1 << 14
 _PARTS_PER_THREAD = 4

@@ -18,8 +18,8 @@ from gputree.engine.partition import copy_entry
 from gputree.engine.records import NODE, SPLIT, Array, Entries, Record, Rules, join_records
 from gputree.engine.subtree import ITEM_MASK, KEY_SHIFT, MISSING_KEY, STACK_DEPTH
 from gputree.engine.sweep import Amounts
+from gputree.engine.table import Table, value_at
 from gputree.jit import compiled, dispatched
-from gputree.table import Table, value_at
 
 BATCH_CELLS = 1 << 17
 SORTED_DRAWS_RATIO = 2.5  # of features to draws, from which each node sorts its own draws

@@ -6,14 +6,14 @@ import numpy as np
 
 from gputree.cpu.intrinsics import LOOKAHEAD, add_pair, prefetch_value
 from gputree.cpu.state import State
-from gputree.cpu.workers import spans_by
 from gputree.engine.arithmetic import at, wide
 from gputree.engine.fixed_point import amounts_of, count_sums, target_in, term_of
 from gputree.engine.pieces import starts_of
 from gputree.engine.records import CATEGORY, COUNT, SUMS, Array, Entries, Rules
 from gputree.engine.subsets import Tallies, square_scale, square_term, tally_code
+from gputree.engine.table import Table, value_at
 from gputree.jit import compiled
-from gputree.table import Table, value_at
+from gputree.workers import spans_by
 
 
 class _Frame(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 from gputree.engine.arithmetic import count_below, midpoint
 from gputree.engine.draws import stratum
 from gputree.engine.records import Array, Record
+from gputree.engine.table import Table, value_at
 from gputree.jit import inlined
-from gputree.table import Table, value_at
 
 SAMPLE_ROWS_PER_BIN = 128
 _SAMPLE_CELLS_AT_ONCE = 1 << 23

@@ -42,8 +42,8 @@ from gputree.engine.sweep import (
     gap_after,
     sweep,
 )
+from gputree.engine.table import Table, value_at
 from gputree.jit import adjustment, extension, inlined
-from gputree.table import Table, value_at
 
 
 class Subtree(NamedTuple):

@@ -2,9 +2,9 @@
 
 from gputree.engine.arithmetic import at
 from gputree.engine.records import NONE, Array, Entries, Record, Rules
+from gputree.engine.table import Table, value_at
 from gputree.engine.windows import LEFT, LOW_WINDOW, RIGHT
 from gputree.jit import inlined
-from gputree.table import Table, value_at
 
 
 @inlined

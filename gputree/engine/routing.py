@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from gputree.engine.arithmetic import at, choose, count_below
 from gputree.engine.records import Array, Record
+from gputree.engine.table import Table, value_at
 from gputree.jit import adjustment, inlined
-from gputree.table import Table, value_at
 
 
 class Subsets(NamedTuple):

@@ -35,8 +35,8 @@ from gputree.engine.sweep import (
     clear,
     store_amounts,
 )
+from gputree.engine.table import Table
 from gputree.jit import extension, inlined
-from gputree.table import Table
 
 # A backend sorts items of `key << KEY_SHIFT | index`, whose keys are equal where the values are.
 KEY_SHIFT = 13

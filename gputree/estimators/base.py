@@ -16,12 +16,13 @@ from gputree.estimators.common import TableEstimator, by_partition, record_class
 from gputree.estimators.explaining import Stump, binary_stump, check_reached, path_to, split_table
 from gputree.estimators.problem import Problem, row_count
 from gputree.estimators.sizing import grow_and_prune
-from gputree.estimators.targets import check_weights, weigh_classes
+from gputree.estimators.targets import weigh_classes
 from gputree.nodes import sums_from_root
 from gputree.pruning.complexity import Complexity
 from gputree.pruning.cutting import cut_where_no_worse
 from gputree.pruning.losses import HeldOut, node_losses
 from gputree.pruning.path import NO_COSTS, has_costs
+from gputree.tables.vectors import check_weights
 from gputree.tree import Tree
 
 NOT_METADATA = {"check_input": metadata_routing.UNUSED}

@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from gputree.backend import Place
 from gputree.boosting.coarsen import coarsened
 from gputree.boosting.rounds import Rounds, Task
 from gputree.devices import is_on_gpu, to_host
@@ -27,7 +28,7 @@ from gputree.progress import progress
 from gputree.spread import is_spread, kept, summed
 from gputree.sums import total, weighted_mean
 from gputree.tables.codings import Schema
-from gputree.training import Place, run_on_device
+from gputree.training import run_on_device
 
 MAX_FEATURES = 2**17  # a histogram takes 6 KB for each
 MAX_CLASSES = 2**16

@@ -15,10 +15,11 @@ from gputree.devices import array_module, is_on_gpu, to_host
 from gputree.engine.records import MAX_ROWS, Array
 from gputree.estimators import parameters
 from gputree.estimators.features import categorical_mask
-from gputree.estimators.targets import Targets, check_weights
+from gputree.estimators.targets import Targets
 from gputree.spread import is_dask, is_spread
 from gputree.tables.codings import Schema
 from gputree.tables.reading import FLOAT_DTYPES
+from gputree.tables.vectors import check_weights
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from gputree import tables
-from gputree.conditions import Branching, Wording
+from gputree.cpu.taking import take_columns
 from gputree.engine.records import NONE
 from gputree.estimators.features import feature_names
 from gputree.estimators.parameters import is_int
+from gputree.rules.conditions import Branching, Wording
 from gputree.rules.masks import ABOVE, AT_MOST, conditions_of
-from gputree.taking import take_columns
 from gputree.tree import Tree
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from gputree.cpu.backend import CpuBackend
-from gputree.cpu.workers import Workers, spans_of
 from gputree.devices import array_module, move, to_host
 from gputree.engine.records import POISSON, Array, Entries
 from gputree.engine.routing import Ensemble
@@ -20,6 +19,7 @@ from gputree.pruning.complexity import Complexity
 from gputree.spread import kept, summed
 from gputree.training import Trainer
 from gputree.tree import Tree
+from gputree.workers import Workers, spans_of
 
 # Each batch in progress has its own codes and entries. Beyond this, threads share batches.
 CONCURRENT_BYTES = 4 << 30

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import Bunch, check_random_state
 
+from gputree.cpu.taking import take_rows
 from gputree.devices import array_module, is_on_gpu, to_host
 from gputree.estimators.problem import Problem
 from gputree.pruning.complexity import Complexity, chosen_alpha
 from gputree.pruning.losses import HeldOut
-from gputree.taking import take_rows
 from gputree.training import Trainer, train
 from gputree.tree import Tree
 

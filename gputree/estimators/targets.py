@@ -1,21 +1,26 @@
-"""Checking targets and weights, on whichever device they lie."""
+"""What a fit learns: its targets or classes, and their weights."""
 
 import warnings
 from operator import itemgetter, methodcaller
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_sample_weight
 
-from gputree.devices import array_module, cuda_runtime, is_on_gpu, move, to_host
+from gputree.devices import array_module, move, to_host
 from gputree.engine.records import Array, Entries
-from gputree.spread import BadRowError, each, is_dask, is_spread, kept, summed
-from gputree.sums import largest, totals_by
+from gputree.spread import each, is_spread, kept, summed
+from gputree.sums import totals_by
 from gputree.tables.distinct import is_absent, number_objects, number_values
+from gputree.tables.vectors import (
+    as_finite,
+    check_total,
+    outputs_of,
+    refuse_first,
+    refuse_missing_times,
+)
 from gputree.tree import Tree
 
 
@@ -54,76 +59,12 @@ def _has_weight(weights: Array) -> np.ndarray:
     return to_host(weights > 0)
 
 
-def _as_array(values: Any, name: str, n_rows: int, most_dimensions: int) -> Array:
-    if is_spread(values):
-        return kept(_real, values, name)
-    if is_dask(values):
-        raise TypeError(f"{name} is a Dask collection, and X is not. Compute it first.")
-    if sparse.issparse(values):
-        raise TypeError(f"{name} is sparse, and must be dense. Convert it with toarray().")
-    array = cuda_runtime().as_cupy(values) if is_on_gpu(values) else np.asarray(values)
-    if array.shape[:1] != (n_rows,) or array.ndim > most_dimensions or not array.size:
-        raise ValueError(
-            f"{name} should be a 1d{' or 2d' * (most_dimensions - 1)} array with one value for "
-            f"each of the {n_rows} rows of X. Got shape {array.shape}."
-        )
-    return _real(array, name)
-
-
-def _real(array: Array, name: str) -> Array:
-    if array.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported in {name}.")
-    return array
-
-
-def _outputs_of(y: Any, n_rows: int) -> list[Array]:
-    if (
-        type(y) is not np.ndarray
-        and isinstance(frame := nw.from_native(y, pass_through=True), nw.DataFrame)
-        and frame.columns
-    ):
-        # As one array, columns of different types would become objects.
-        return [_as_array(column.to_native(), "y", n_rows, 1) for column in frame.iter_columns()]
-    array = _as_array(y, "y", n_rows, 2)
-    if array.ndim == 1:
-        return [array]
-    return [array.reshape(-1)] if array.shape[1] == 1 else list(to_host(array).T)
-
-
-def _refuse_missing_times(column: Array, name: str) -> None:
-    if column.dtype.kind in "mM":
-        _refuse_first(np.isnat(column), column, name, "It must not have missing values.")
-
-
-def _refuse_first(is_bad: Array, column: Array, name: str, requirement: str) -> None:
-    if is_bad.any():
-        row = int(is_bad.argmax())
-        value = to_host(column[row : row + 1]).tolist()[0]
-        shown = "NaN" if isinstance(value, float) and np.isnan(value) else repr(value)
-        raise BadRowError(f"Input {name} contains {shown}", row, requirement)
-
-
-def _as_finite(column: Array, name: str) -> Array:
-    _refuse_missing_times(column, name)
-    if is_on_gpu(column) and column.dtype == np.float32:
-        from gputree.kernels.widen import widen
-
-        column = widen(column)
-    try:
-        numbers = column.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        _refuse_first(is_absent(column), column, name, "It must not have missing values.")
-        raise ValueError(f"{name} must hold numbers: {error}") from None
-    _refuse_first(~array_module(numbers).isfinite(numbers), numbers, name, "It must be finite.")
-    return numbers
-
-
 def _joined(outputs: list[Array]) -> Array:
     return outputs[0] if len(outputs) == 1 else np.stack(outputs, axis=1)
 
 
 def check_values(y: Any, weights: Array | None, n_rows: int) -> Targets:
-    outputs = [kept(_as_finite, own, "y") for own in _outputs_of(y, n_rows)]
+    outputs = [kept(as_finite, own, "y") for own in outputs_of(y, n_rows)]
     return Targets(_joined(outputs), weights, [], [], [])
 
 
@@ -138,7 +79,7 @@ def check_one_output(y: Any, targets: Targets) -> None:
 def refuse_negative(values: np.ndarray) -> None:
     for column in values.T:
         requirement = "Some value(s) of y are negative, which Poisson regression does not allow."
-        _refuse_first(column < 0, column, "y", requirement)
+        refuse_first(column < 0, column, "y", requirement)
 
 
 def refuse_not_positive(targets: Targets) -> None:
@@ -146,7 +87,7 @@ def refuse_not_positive(targets: Targets) -> None:
     has_weight = targets.weighty_rows()
     for column in to_host(targets.values).reshape(-1, targets.n_outputs).T:
         is_bad = column <= 0 if has_weight is None else (column <= 0) & has_weight
-        _refuse_first(is_bad, column, "y", "The gamma loss requires strictly positive y.")
+        refuse_first(is_bad, column, "y", "The gamma loss requires strictly positive y.")
 
 
 def check_counts(targets: Targets) -> None:
@@ -165,7 +106,7 @@ def _has_counts(targets: Targets) -> np.ndarray:
 
 def number_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], list[Array]]:
     """Each output's sorted classes, and its rows' class numbers."""
-    numbered = [_number_output(labels) for labels in _outputs_of(y, n_rows)]
+    numbered = [_number_output(labels) for labels in outputs_of(y, n_rows)]
     return [classes for classes, _ in numbered], [numbers for _, numbers in numbered]
 
 
@@ -220,11 +161,11 @@ def _number_output(labels: Array) -> tuple[np.ndarray, Array]:
     kind = labels.dtype.kind
     if kind in "OT":
         return _number_texts(labels)
-    _refuse_missing_times(labels, "y")
+    refuse_missing_times(labels, "y")
     if kind == "f":
-        _as_finite(labels, "y")
+        as_finite(labels, "y")
         requirement = "Unknown label type: continuous. For such targets use a regressor."
-        _refuse_first(labels != array_module(labels).floor(labels), labels, "y", requirement)
+        refuse_first(labels != array_module(labels).floor(labels), labels, "y", requirement)
     return number_values(labels, are_whole=kind in "biuf")
 
 
@@ -238,7 +179,7 @@ def _number_texts(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         distinct, numbers = number_objects(labels)
     except TypeError as error:
         raise ValueError(f"Unknown label type: y must hold one label per row ({error}).") from None
-    _refuse_first(is_absent(distinct)[numbers], labels, "y", "Every row needs a label.")
+    refuse_first(is_absent(distinct)[numbers], labels, "y", "Every row needs a label.")
     if not all(isinstance(label, str) for label in distinct):
         kinds = ", ".join(sorted({type(label).__name__ for label in distinct}))
         raise ValueError(
@@ -294,36 +235,12 @@ def weigh_classes(factors: list[np.ndarray], numbers: list[Array], weights: Arra
         return weights
     for own_factors, own in zip(factors, numbers, strict=True):
         weights = kept(weighed, own, own_factors, weights)
-    return _check_total(weights, "The product of class_weight and sample_weight")
+    return check_total(weights, "The product of class_weight and sample_weight")
 
 
 def weighed(numbers: Array, factors: np.ndarray, weights: Array | None) -> Array:
     found = looked_up(numbers, factors.astype(float))
     return found if weights is None else move(weights, array_module(numbers)) * found
-
-
-def check_weights(sample_weight: Any, n_rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, sample_weight)
-    weights = kept(_as_weights, _as_array(sample_weight, "sample_weight", n_rows, 1))
-    return _check_total(weights, "Input sample_weight")
-
-
-def _as_weights(column: Array) -> Array:
-    weights = _as_finite(column, "sample_weight")
-    _refuse_first(weights < 0, weights, "sample_weight", "Weights must not be negative.")
-    return weights
-
-
-def _check_total(weights: Array, name: str) -> Array:
-    heaviest = largest(weights)
-    if heaviest == 0:
-        raise ValueError(f"{name} is zero in every row. Some weight must be positive.")
-    if heaviest * len(weights) == np.inf:
-        raise ValueError(f"{name} is so large that its sum may overflow. Scale it down.")
-    return weights
 
 
 def make_entries(targets: Targets, rows: np.ndarray | None, xp: ModuleType) -> Entries:

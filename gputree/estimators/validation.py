@@ -11,8 +11,8 @@ from gputree import tables
 from gputree.boosting.holding_out import drawn_evenly
 from gputree.devices import array_module, to_host
 from gputree.engine.records import MAX_ROWS, Array
-from gputree.estimators.targets import check_weights
 from gputree.spread import each, kept, summed
+from gputree.tables.vectors import check_weights
 
 AUTO_ROWS = 10_000  # with more, early stopping is on by default; a scorer sees no more of them
 

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from gputree import tables
-from gputree.conditions import printable
 from gputree.devices import to_host
 from gputree.estimators.features import feature_names
 from gputree.estimators.importances import importances_of
@@ -16,6 +15,7 @@ from gputree.export.boxes import class_colours
 from gputree.export.drawing import PLAIN
 from gputree.export.view import check_count, check_model
 from gputree.extras import optional
+from gputree.rules.conditions import printable
 from gputree.tables.columns import Column
 from gputree.tables.reading import each_column
 

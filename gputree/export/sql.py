@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gputree.conditions import Branching, Condition, coding_of, listed_condition
 from gputree.estimators.classic_base import BaseClassicTree
 from gputree.estimators.common import classes_of
 from gputree.estimators.features import checked_names
 from gputree.estimators.features import feature_names as own_names
 from gputree.export.sums import Sums, sums_of
 from gputree.export.view import View, check_model, has_rules
+from gputree.rules.conditions import Branching, Condition, coding_of, listed_condition
 from gputree.tables.codings import Schema
 from gputree.tree import Tree
 

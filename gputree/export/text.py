@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gputree.conditions import Condition, Wording, coding_of, printable, value_text
+from gputree.cpu.taking import take_columns
 from gputree.devices import to_host
 from gputree.estimators.explaining import path_to
 from gputree.export.view import View, check_count, check_model, has_rules, tree_number, tree_of
 from gputree.extras import optional
+from gputree.rules.conditions import Condition, Wording, coding_of, printable, value_text
 from gputree.tables.levels import has_levels
-from gputree.taking import take_columns
 
 
 def export_text(

@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from gputree.conditions import Branching, Wording, printable
 from gputree.estimators.base import BaseDecisionTree
 from gputree.estimators.boosting_base import BaseBoosting
 from gputree.estimators.classic_base import BaseClassicTree
@@ -17,6 +16,7 @@ from gputree.estimators.features import checked_names
 from gputree.estimators.features import feature_names as own_names
 from gputree.estimators.forest_base import BaseForest
 from gputree.estimators.parameters import is_int
+from gputree.rules.conditions import Branching, Wording, printable
 from gputree.tables.codings import FLOATS
 from gputree.tree import Tree
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gputree.cpu.taking import take_rows
 from gputree.devices import array_module, is_on_gpu, to_host
 from gputree.forests.forest import Forest
 from gputree.grove import add_up
-from gputree.taking import take_rows
 
 
 def out_of_bag_means(forest: Forest, table: Any, n_jobs: int | None) -> np.ndarray:

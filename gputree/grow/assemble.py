@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from gputree.backend import Backend
-from gputree.cpu.workers import Workers
+from gputree.cpu.taking import by_columns
 from gputree.engine.records import NONE, Array, Entries, Rules
 from gputree.engine.routing import Subsets
+from gputree.engine.table import Table, as_table, value_at
 from gputree.grow.spans import Held
 from gputree.grow.statistics import class_counts, finish_statistics, merge_summaries
 from gputree.jit import compiled
 from gputree.nodes import LEAF, UNDEFINED, Nodes, blank_nodes, first_entries
-from gputree.table import Table, as_table, value_at
-from gputree.taking import by_columns
 from gputree.tree import Tree
+from gputree.workers import Workers
 
 
 def assemble(

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backend import Device
-from gputree.cpu.workers import Workers, spans_of
 from gputree.engine.classic.categories import number_branches, rate_categories
 from gputree.engine.classic.records import GROUP, Method
 from gputree.engine.classic.subtree import Desk
@@ -32,6 +31,7 @@ from gputree.grow.grower import Growth, LargeNodes
 from gputree.grow.ledger import Ledger
 from gputree.grow.splitting import partition, pieces_for, refine
 from gputree.jit import compiled, inlined
+from gputree.workers import Workers, spans_of
 
 _BYTES_PER_KEY = 8  # in `_Tests`
 

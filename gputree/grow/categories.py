@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.backend import Backend
-from gputree.cpu.workers import Workers, spans_of
 from gputree.engine.choices import Choice, better, encode, is_too_late, rival_of
 from gputree.engine.criteria import Sums, pair_in
 from gputree.engine.draws import drawn_feature
@@ -33,6 +32,7 @@ from gputree.engine.subsets import (
 from gputree.engine.sweep import clear
 from gputree.engine.windows import LEFT, RIGHT
 from gputree.jit import compiled, inlined
+from gputree.workers import Workers, spans_of
 
 _SIDES_BYTES = 64 << 20
 _TASK_CATEGORIES = 1 << 15

@@ -10,10 +10,10 @@ from gputree.engine.fixed_point import raw_weight
 from gputree.engine.pieces import starts_of
 from gputree.engine.records import NONE, Array, Entries, Rules, record
 from gputree.engine.subsets import tally_code
+from gputree.engine.table import Picked, value_at
 from gputree.jit import compiled, inlined
 from gputree.nodes import sums_to_root
 from gputree.sketch import HIGH_KEY, LOW_KEY, Sketch
-from gputree.table import Picked, value_at
 
 # A node that is its own run of entries, and a share of each entry in another.
 CLOSED = record(number="i8", start="i8", size="i8", shared_start="i8", n_shared="i8", share="f8")

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gputree.backend import Device
-from gputree.cpu.workers import Workers, spans_by
 from gputree.engine.classic.records import Method
 from gputree.engine.classic.trials import TOLERANCE
 from gputree.engine.fixed_point import measure_extent, raw_weight
 from gputree.engine.pieces import starts_of
 from gputree.engine.records import NODE, NONE, Array, Entries, Rules, join_records
+from gputree.engine.table import Picked, Table
 from gputree.grow import grower
 from gputree.grow.branching import BranchingNodes
 from gputree.grow.draft import Draft
 from gputree.grow.grower import Growth, exact_rows, roots_of
 from gputree.jit import compiled
-from gputree.table import Picked, Table
+from gputree.workers import Workers, spans_by
 
 GENERATION_BYTES = 64 << 20
 _ENTRY_BYTES = 64  # without its codes

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from gputree.backend import Backend, Solo
-from gputree.cpu.workers import Workers
 from gputree.engine.children import INHERITS, LARGE, SMALL, ZOOMS, Borders, open_child
 from gputree.engine.records import (
     MAX_ROWS,
@@ -26,6 +25,7 @@ from gputree.grow.ledger import Ledger
 from gputree.grow.splitting import Refined, partition, pieces_for, refine
 from gputree.jit import compiled
 from gputree.tree import Tree
+from gputree.workers import Workers
 
 # These five shape the tree, so they are the same on every device. No node that is searched exactly
 # may exceed subtree.MAX_SUBTREE_ROWS.

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.cpu.workers import Workers
 from gputree.engine.records import Entries, Rules
+from gputree.workers import Workers
 
 
 class Held(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 from gputree.backend import tree_bytes
 from gputree.engine.fixed_point import histogram_shape
 from gputree.engine.records import Entries, Rules, category_counts
+from gputree.engine.table import Picked
 from gputree.kernels import classic, histogram, leaves, partition, quantize, split, subtree, tally
 from gputree.kernels.runtime import (
     Buffer,
@@ -18,7 +19,6 @@ from gputree.kernels.runtime import (
     upload_table,
 )
 from gputree.kernels.state import State
-from gputree.table import Picked
 
 HISTOGRAM_BYTES = 4 << 30
 BATCH_BYTES = 16 << 30  # it also keeps a batch's entries below 2³¹, and bounds the host's memory

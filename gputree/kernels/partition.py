@@ -12,6 +12,7 @@ from gputree.engine.partition import (
 )
 from gputree.engine.pieces import first_pieces
 from gputree.engine.records import EXTENT, Array, Entries, Rules
+from gputree.engine.table import Table
 from gputree.engine.windows import RIGHT
 from gputree.kernels.block import (
     ALL_LANES,
@@ -23,7 +24,6 @@ from gputree.kernels.block import (
 )
 from gputree.kernels.runtime import WARP, Buffer, cuda, cupy, kernel, upload
 from gputree.kernels.state import State
-from gputree.table import Table
 
 
 def partition(state: State, nodes: np.ndarray, pieces: np.ndarray, cuts: np.ndarray) -> np.ndarray:

@@ -8,9 +8,9 @@ from gputree.engine.arithmetic import wide
 from gputree.engine.classic.blending import Forks, blend
 from gputree.engine.records import Array
 from gputree.engine.routing import Ensemble, add_leaf, leaf_for, routing_of
+from gputree.engine.table import Table
 from gputree.kernels.block import grid_thread
 from gputree.kernels.runtime import cupy, kernel, upload_all, upload_table
-from gputree.table import Table
 
 
 def look_up(routing: tuple, X: Any, maps: tuple[np.ndarray, ...]) -> Array:

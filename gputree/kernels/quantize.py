@@ -6,10 +6,10 @@ import numpy as np
 
 from gputree.engine import bins
 from gputree.engine.records import Array
+from gputree.engine.table import Table, value_at
 from gputree.kernels.block import block_max, block_number, grid_thread, thread_and_count
 from gputree.kernels.runtime import Buffer, cupy, kernel, upload
 from gputree.kernels.state import State
-from gputree.table import Table, value_at
 
 
 def words_of(codes: Buffer) -> Buffer:

@@ -10,8 +10,7 @@ import cupy
 import numpy as np
 from numba import cuda
 
-from gputree.jit import announce_compiling, cached
-from gputree.table import (
+from gputree.engine.table import (
     Columns,
     Frame,
     SparseRows,
@@ -23,6 +22,7 @@ from gputree.table import (
     matrix_of,
     steps_of,
 )
+from gputree.jit import announce_compiling, cached
 
 __all__ = ["cuda", "cupy"]
 

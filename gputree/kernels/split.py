@@ -8,6 +8,7 @@ from gputree.engine.choices import Choice, better, no_choice
 from gputree.engine.cuts import describe_cut, draws_held, scan_bins
 from gputree.engine.records import CENSUS, CUT, NONE, Array, Entries, Rules, record
 from gputree.engine.sweep import Amounts, add_entry, clear
+from gputree.engine.table import Table, value_at
 from gputree.engine.windows import (
     LOW_WINDOW,
     Gathered,
@@ -28,7 +29,6 @@ from gputree.kernels.block import (
 )
 from gputree.kernels.runtime import WARP, Buffer, cuda, cupy, kernel, threads_for, upload
 from gputree.kernels.state import State
-from gputree.table import Table, value_at
 
 _CHOICE = record(score="f8", gap="i8", code="i8")
 _RUN_ROWS = 8  # the fewest window entries that are worth a thread

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gputree.engine.records import Entries, Rules
+from gputree.engine.table import Table
 from gputree.kernels.runtime import Buffer, upload
-from gputree.table import Table
 
 MIN_PART_ROWS = 2048
 _WANTED_PARTS = 1024

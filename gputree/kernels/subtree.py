@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.cpu.workers import spans_by
 from gputree.engine import subtree
 from gputree.engine.arithmetic import LAST_INTEGER, ordered_bits
 from gputree.engine.fixed_point import count_sums
@@ -19,6 +18,7 @@ from gputree.engine.pieces import starts_of
 from gputree.engine.records import NODE, SPLIT, Array, Entries, Rules, join_records
 from gputree.engine.subtree import KEY_SHIFT, MAX_SUBTREE_ROWS, MISSING_KEY, STACK_DEPTH
 from gputree.engine.sweep import Amounts
+from gputree.engine.table import Table, value_at
 from gputree.kernels.block import block_best, block_number, thread_and_count
 from gputree.kernels.runtime import (
     WARP,
@@ -31,7 +31,7 @@ from gputree.kernels.runtime import (
     upload,
 )
 from gputree.kernels.state import State
-from gputree.table import Table, value_at
+from gputree.workers import spans_by
 
 BATCH_BYTES = 4 << 30
 

@@ -6,10 +6,10 @@ from gputree.engine.fixed_point import amounts_of, count_sums, target_in, term_o
 from gputree.engine.pieces import cut_into_pieces, starts_of
 from gputree.engine.records import CATEGORY, COUNT, SUMS, Array, Entries, Rules
 from gputree.engine.subsets import Tallies, square_scale, square_term, tally_code
+from gputree.engine.table import Table, value_at
 from gputree.kernels.block import block_number, block_scan, thread_and_count
 from gputree.kernels.runtime import Buffer, cuda, cupy, kernel, upload
 from gputree.kernels.state import State
-from gputree.table import Table, value_at
 
 BATCH_BYTES = 1 << 30
 

@@ -14,9 +14,9 @@ from gputree.cpu.intrinsics import LOOKAHEAD, prefetch_value
 from gputree.engine.arithmetic import at, choose, wide
 from gputree.engine.records import NONE, Array, Record, record
 from gputree.engine.subsets import tally_code
+from gputree.engine.table import Table, value_at
 from gputree.jit import compiled, inlined
 from gputree.sketch import HIGH_KEY, LOW_KEY, Sketch
-from gputree.table import Table, value_at
 
 ENTRY = record(row="i4", label="i4", weight="i8")
 _NODE = record(

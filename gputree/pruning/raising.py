@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.cpu.workers import Workers
 from gputree.engine.arithmetic import at, unit_of
 from gputree.engine.fixed_point import weight_scale
 from gputree.engine.lists import is_stopped
 from gputree.engine.records import NONE, Array, Record
+from gputree.engine.table import Table
 from gputree.jit import compiled, inlined
 from gputree.pruning.descent import (
     ENTRY,
@@ -24,8 +24,8 @@ from gputree.pruning.descent import (
 )
 from gputree.pruning.pessimism import Confidence, expected_errors
 from gputree.sketch import Sketch, sketch_of, tree_of
-from gputree.table import Table
 from gputree.tree import Tree
+from gputree.workers import Workers
 
 _SLACK = 0.1  # errors that the smaller tree may add
 _QUICK_VISITS = 1 << 20

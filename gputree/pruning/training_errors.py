@@ -26,20 +26,21 @@ def collapse(tree: Tree) -> Tree:
     return cut_where_no_worse(tree, _errors_of(tree), _NO_ERRORS)
 
 
-def _leaves_at(tree: Tree, errors: np.ndarray, price: float) -> np.ndarray:
-    """Mark the leaves of the cheapest subtree. Later nodes cost a trace more, so that few tie."""
-    is_leaf = no_worse_as_leaves(tree, errors + price * np.linspace(1, 1 + _TRACE, len(errors)))
+def _cheapest_leaves(tree: Tree, costs: np.ndarray) -> np.ndarray:
+    is_leaf = no_worse_as_leaves(tree, costs)
     return is_leaf & (sums_from_root(tree.parents, is_leaf) == 1)
 
 
 def _border(tree: Tree, is_cheap: Callable[[np.ndarray], object]) -> list[np.ndarray]:
     """The leaves on either side of the price of a leaf at which `is_cheap` stops holding."""
     errors = _errors_of(tree)
+    factors = np.linspace(1, 1 + _TRACE, len(errors))  # later nodes cost more, so that few tie
     prices, sides = [_NO_ERRORS, 1 + errors[0]], [tree.children_right == LEAF, tree.parents == NONE]
     for _ in range(_HALVINGS):
         if np.count_nonzero(sides[0]) - np.count_nonzero(sides[1]) < 2:
             break
-        leaves = _leaves_at(tree, errors, price := math.sqrt(prices[0]) * math.sqrt(prices[1]))
+        price = math.sqrt(prices[0]) * math.sqrt(prices[1])
+        leaves = _cheapest_leaves(tree, errors + price * factors)
         side = not is_cheap(leaves)
         prices[side], sides[side] = price, leaves
     return sides

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.engine.records import record
+from gputree.engine.table import as_table
 from gputree.rules.firing import features_of, fire
 from gputree.rules.masks import Conditions
-from gputree.table import as_table
 from gputree.tree import FORMAT, refuse_newer
+from gputree.workers import Workers, spans_of, thread_count
 
 # `vote` is the confidence among rows that are weighted by their costs.
 RULE = record(label="i8", cover="f8", errors="f8", confidence="f8", lift="f8", vote="f8")

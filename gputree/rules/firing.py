@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gputree.cpu.workers import Workers, spans_of
 from gputree.engine.arithmetic import at
 from gputree.engine.records import Array
+from gputree.engine.table import Table
 from gputree.jit import compiled
 from gputree.rules.masks import (
     WORD,
@@ -19,7 +19,7 @@ from gputree.rules.masks import (
     narrow,
     read_sheet,
 )
-from gputree.table import Table
+from gputree.workers import Workers, spans_of
 
 _BLOCK_ROWS = 2048
 

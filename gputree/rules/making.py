@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from gputree.cpu.workers import Workers, spans_of
 from gputree.engine.arithmetic import LN2
 from gputree.engine.pieces import starts_of
 from gputree.engine.records import NONE
+from gputree.engine.table import Table
 from gputree.pruning.pessimism import Confidence
 from gputree.pruning.raising import Rows
 from gputree.rules.book import RULE, RuleBook
@@ -19,8 +19,8 @@ from gputree.rules.firing import fire
 from gputree.rules.masks import AMONG, Conditions, conditions_of
 from gputree.rules.ordering import default_class, order_by_class
 from gputree.rules.simplifying import Path, simplify
-from gputree.table import Table
 from gputree.tree import Tree
+from gputree.workers import Workers, spans_of
 
 # What a bit of a rule counts for, against a bit of its errors. The first is C4.5's own. The second
 # gives sizes close to those of R's C50.

@@ -10,8 +10,8 @@ from numba.extending import intrinsic
 
 from gputree.engine.arithmetic import at, wide
 from gputree.engine.records import Array, Record, record
+from gputree.engine.table import Table, value_at
 from gputree.jit import compiled, inlined
-from gputree.table import Table, value_at
 from gputree.tree import Tree
 
 WORD = 64

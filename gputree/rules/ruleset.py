@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gputree.conditions import Wording, listed_condition, value_text
 from gputree.devices import to_host
 from gputree.extras import optional
 from gputree.rules.book import RuleBook
+from gputree.rules.conditions import Wording, listed_condition, value_text
 from gputree.tables.codings import Schema
 
 

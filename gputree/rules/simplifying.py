@@ -4,10 +4,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gputree.cpu.workers import Workers, spans_of
 from gputree.engine.arithmetic import LN2, at, choose
 from gputree.engine.classic.trials import TOLERANCE, pair_disorder
 from gputree.engine.records import NONE, Array
+from gputree.engine.table import Table
 from gputree.jit import compiled, inlined
 from gputree.nodes import LEAF
 from gputree.pruning.pessimism import Confidence, expected_errors
@@ -22,8 +22,8 @@ from gputree.rules.masks import (
     narrow,
     read_sheet,
 )
-from gputree.table import Table
 from gputree.tree import Tree
+from gputree.workers import Workers, spans_of
 
 _TASK_LEAVES = 64
 

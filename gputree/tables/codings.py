@@ -6,7 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gputree.table import COLUMN_DTYPES
+from gputree.engine.arithmetic import at, count_below
+from gputree.engine.records import Array
+from gputree.engine.table import COLUMN_DTYPES
+from gputree.jit import compiled
 from gputree.tables.columns import Column
 from gputree.tables.distinct import LARGEST_EXACT_INTEGER
 
@@ -152,6 +155,11 @@ def sort_of(dtype: np.dtype, is_zoned: bool) -> str:
 
 
 def _number_categories(categories: np.ndarray, column: Column) -> np.ndarray:
+    are_floats = categories.dtype.kind == column.values.dtype.kind == "f"
+    if are_floats and column.places is None and len(categories):
+        numbers = np.empty(len(column.values), np.float32)
+        _find_floats(categories.astype(float), column.values.astype(float), numbers)
+        return numbers
     distinct, index = column.indexed()
     numbers = np.full(len(distinct) + 1, np.nan, np.float32)
     if categories.dtype == object and len(distinct) * _HASHED_RATIO > len(categories):
@@ -162,6 +170,13 @@ def _number_categories(categories: np.ndarray, column: Column) -> np.ndarray:
         places = np.minimum(np.searchsorted(categories, sought), len(categories) - 1)
         numbers[:-1] = np.where(categories[places] == distinct, places, np.nan)
     return numbers[index]
+
+
+@compiled
+def _find_floats(categories: Array, values: Array, numbers: Array) -> None:
+    for row in range(len(values)):
+        place = min(count_below(categories, values[row]), len(categories) - 1)
+        numbers[row] = place if categories[at(place)] == values[row] else math.nan
 
 
 def _ticks(values: np.ndarray) -> np.ndarray:

@@ -32,8 +32,9 @@ class Column(NamedTuple):
         """Its distinct values, and each row's place among them."""
         if self.places is not None:
             return self.values, self.places
-        is_known = ~self.missing()
-        known = self.values if is_known.all() else self.values[is_known]
+        values = np.ascontiguousarray(self.values)  # a matrix's column is slow to pass over
+        is_known = ~self._replace(values=values).missing()
+        known = values if is_known.all() else values[is_known]
         are_whole = known.dtype.kind in "biu"
         if known.dtype.kind == "f":
             are_whole = bool(np.all((known == np.floor(known)) & np.isfinite(known)))

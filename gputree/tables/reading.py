@@ -13,15 +13,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
-from gputree.cpu.workers import Workers, spans_of, thread_count
 from gputree.devices import cuda_runtime, is_on_gpu, to_host
 from gputree.engine.records import MAX_ROWS, Array
+from gputree.engine.table import Frame, steps_of
 from gputree.spread import is_spread, refuse_dask
-from gputree.table import Frame, steps_of
 from gputree.tables import codings
 from gputree.tables.codings import FLOATS, Coding, Schema
 from gputree.tables.columns import Column, column_of_array, column_of_series
 from gputree.tables.distinct import LARGEST_EXACT_INTEGER
+from gputree.workers import Workers, spans_of, thread_count
 
 FLOAT_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 MAX_FEATURES = 2**29  # a draw shares 64 bits with a position

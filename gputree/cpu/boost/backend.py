@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gputree.boosting.backend import padded_edges, refuse_overflow
+from gputree.booster.seam import padded_edges, refuse_overflow
 from gputree.cpu.boost import slopes
 from gputree.cpu.boost.histogram import make_tile
 from gputree.cpu.boost.member import WORKING_SLOTS, grow_tree
@@ -15,7 +15,6 @@ from gputree.cpu.boost.team import Binned, Room, Team
 from gputree.cpu.boost.unusual import list_unusual
 from gputree.cpu.intrinsics import aligned_zeros
 from gputree.cpu.quantize import Encoder, find_edges
-from gputree.cpu.workers import Workers, spans_of, usable_cores
 from gputree.engine.bins import padded_width
 from gputree.engine.boost.records import (
     CUT,
@@ -28,6 +27,7 @@ from gputree.engine.boost.records import (
     most_leaves,
 )
 from gputree.engine.records import join_records
+from gputree.workers import Workers, spans_of, usable_cores
 
 HISTOGRAM_BYTES = 256 << 20  # for all teams
 MEMBER_CELLS = 1 << 17  # the least that is worth a member's waiting at barriers

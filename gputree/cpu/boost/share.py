@@ -9,10 +9,10 @@ from gputree.cpu.boost import backend, rows
 from gputree.cpu.boost.histogram import count_rows
 from gputree.cpu.boost.slopes import fill_for_loss
 from gputree.cpu.boost.team import Binned, Room
-from gputree.cpu.workers import spans_of
 from gputree.engine.boost.records import N_CODES, Grown, Interactions, Rules, Sample
 from gputree.engine.records import NONE, Array
 from gputree.jit import compiled
+from gputree.workers import spans_of
 
 
 class CpuShare(backend.CpuBooster):

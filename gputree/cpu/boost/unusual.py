@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gputree.cpu.workers import Workers, spans_of
 from gputree.engine.arithmetic import at
 from gputree.engine.boost.records import N_CODES
 from gputree.engine.records import Array
 from gputree.jit import compiled
+from gputree.workers import Workers, spans_of
 
 # What a listed code and a row's list cost to count, in codes of a whole row.
 CODE_COST, ROW_COST = 2, 12

@@ -7,7 +7,6 @@ import numpy as np
 from gputree.cpu.backend import CpuBackend
 from gputree.cpu.presorted import medians, steps
 from gputree.cpu.presorted.runs import Runs, sort_runs
-from gputree.cpu.workers import spans_by, spans_of
 from gputree.engine.bulk import make_room
 from gputree.engine.choices import Choice, better, no_choice
 from gputree.engine.fixed_point import count_sums
@@ -16,6 +15,7 @@ from gputree.engine.pieces import starts_of
 from gputree.engine.records import NODE, NONE, SPLIT, Rules, join_records
 from gputree.engine.subtree import tally_shape
 from gputree.engine.sweep import Amounts
+from gputree.workers import spans_by, spans_of
 
 SHARED_ITEMS = 1 << 16  # a node with more is worth several threads
 _STACK_DEPTH = 34

@@ -28,8 +28,8 @@ from gputree.engine.scores import TIE_BREAK
 from gputree.engine.subsets import Subset, has_subsets
 from gputree.engine.subtree import divide_list
 from gputree.engine.sweep import INDEX_MASK, PLACE_SHIFT, Sweep, gap_after, offer
+from gputree.engine.table import Table
 from gputree.jit import adjustment, extension, inlined
-from gputree.table import Table
 
 _WEIGHT, _AMOUNT = range(2)
 _BELOW, _ABOVE = range(2)

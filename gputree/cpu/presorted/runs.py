@@ -6,14 +6,14 @@ import numpy as np
 from scipy import sparse
 
 from gputree.cpu.state import State
-from gputree.cpu.workers import spans_of
+from gputree.cpu.taking import take_columns
 from gputree.engine.arithmetic import at, ordered_bits
 from gputree.engine.lists import Listed, Subtree
 from gputree.engine.records import NONE, Array, Entries, Rules
 from gputree.engine.subtree import divide_list, place_weight
 from gputree.engine.sweep import INDEX_MASK, MISSING_FLAG, PLACE_SHIFT
 from gputree.jit import compiled, inlined
-from gputree.taking import take_columns
+from gputree.workers import spans_of
 
 
 class Runs(NamedTuple):

@@ -23,8 +23,8 @@ from gputree.engine.lists import (
     search_list,
 )
 from gputree.engine.records import NONE, Array, Rules
+from gputree.engine.table import Table
 from gputree.jit import compiled
-from gputree.table import Table
 
 _ITEMS_PER_LOOK_UP = 3
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from gputree.engine.arithmetic import at, choose, count_below, product, wide
 from gputree.engine.records import Array
 from gputree.engine.routing import Branches, is_split
+from gputree.engine.table import Table, value_at
 from gputree.jit import inlined
-from gputree.table import Table, value_at
 
 _STAYS, _SPREADS = -1, -2
 

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from gputree.boosting.backend import padded_edges
-from gputree.boosting.batched import BatchedBooster
-from gputree.boosting.books import Books
+from gputree.booster.batched import BatchedBooster
+from gputree.booster.books import Books
+from gputree.booster.seam import padded_edges
 from gputree.engine.bins import padded_width
 from gputree.engine.boost.losses import SLOPE_STEPS
 from gputree.engine.boost.records import N_CODES, Grown, Interactions, Rules, Sample
 from gputree.engine.records import NONE
+from gputree.engine.table import Table
 from gputree.kernels import quantize
 from gputree.kernels.boost import rows, slopes
 from gputree.kernels.boost.histogram import build_histograms
 from gputree.kernels.boost.split import find_cuts
 from gputree.kernels.runtime import Buffer, as_argument, cupy, free_bytes, upload, upload_table
-from gputree.table import Table
 
 HISTOGRAM_BYTES = 2 << 30
 

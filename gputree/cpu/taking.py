@@ -7,8 +7,7 @@ import numpy as np
 
 from gputree.cpu.intrinsics import LOOKAHEAD, prefetch_value
 from gputree.engine.records import Array
-from gputree.jit import compiled
-from gputree.table import (
+from gputree.engine.table import (
     Frame,
     Matrix,
     Stack,
@@ -19,6 +18,7 @@ from gputree.table import (
     stacked_value,
     value_at,
 )
+from gputree.jit import compiled
 
 _BLOCK_ROWS = 16
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gputree.boosting.backend import refuse_overflow
-from gputree.boosting.books import Books
+from gputree.booster.books import Books
+from gputree.booster.seam import refuse_overflow
 from gputree.engine.boost.losses import units_for
 from gputree.engine.boost.records import N_CODES, Grown, Interactions, Rules, most_leaves
 from gputree.engine.records import NONE
