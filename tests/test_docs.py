@@ -21,6 +21,7 @@ PRINTS = {
     "classic.md": "confidence",
     "ensembles.md": "truncated branch",
     "exports.md": "CASE WHEN",
+    "guide.md": "if ",
     "pruning.md": "xerror",
     "tables.md": "|--- carrier",
 }
