@@ -6,9 +6,10 @@ from io import StringIO
 
 import pytest
 
-from bench import gpu_check, peers
+from bench import gpu_check, grid, peers
 from bench.__main__ import main
 from bench.cases import make_case
+from bench.grid.cells import Cell, Timing
 from bench.lockstep import CATEGORY_STAGES, STAGES, check_stage
 from gputree.generated import generated_table
 from gputree.kernels.backend import CudaBackend
@@ -31,6 +32,23 @@ def test_the_benchmark_compares_ensembles_at_equal_settings(model):
     assert peers.node_count(ours.fit(X, y)) == pytest.approx(
         peers.node_count(theirs.fit(X, y)), 0.1
     )
+
+
+def test_the_grid_prints_every_job_with_the_worst_first(capsys, tmp_path):
+    chosen = ["--shapes", "100-rows", "--models", "tree", "--inputs", "numpy"]
+    main(["grid", *chosen, "--peers", "scikit-learn", "--chart", str(tmp_path / "chart.png")])
+    rows = [line.split() for line in capsys.readouterr().out.splitlines()[1:-1]]
+    assert {row[3] for row in rows} == {"fit", "predict", "prune", "export", "save", "load"}
+    assert [float(row[5]) for row in rows] == sorted(float(row[5]) for row in rows)
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_peer_that_was_stopped_bounds_only_the_job_that_it_was_in():
+    ours = [Timing("fit", 2.0), Timing("predict", 1.0), Timing("save", 1.0)]
+    timings = {"gputree": ours, "scikit-learn": [Timing("fit", 3.0), None]}
+    fit, predict = grid.results_of(Cell("sorted", "tree", "numpy"), timings, 10)
+    assert (fit.scikit_learn, fit.was_stopped, fit.margin) == (1.5, False, 0.75)
+    assert (predict.scikit_learn, predict.was_stopped) == (10, True)
 
 
 def test_a_faulty_stage_fails_its_own_check_only(monkeypatch):

@@ -1,6 +1,5 @@
 """Every model and job, from every input, on tables of many shapes, with the worst ratio first."""
 
-import csv
 import itertools
 import math
 import sys
@@ -8,7 +7,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from bench import peers
-from bench.grid import cells
+from bench.grid import cells, chart
 from bench.grid.cells import INPUTS, MODELS, Cell
 from bench.grid.shapes import SHAPES
 from bench.measure import Resident
@@ -81,11 +80,11 @@ def _next_job(library, ours, done):
     return next(at for at, own in enumerate(ours) if own.job not in (*done, *skipped))
 
 
-def measure(chosen, least_patience):
+def measure(chosen, allowed, least_patience):
     with ExitStack() as stack:
         processes = {name: stack.enter_context(Resident()) for name in peers.LIBRARIES}
         for cell in chosen:
-            if not (names := cells.libraries(cell)):
+            if not (names := [name for name in cells.libraries(cell) if name in allowed]):
                 continue
             print(*cell, file=sys.stderr, flush=True)
             timings = {"gputree": list(processes["gputree"].stream(cells.times, "gputree", cell))}
@@ -134,14 +133,14 @@ def add_arguments(group):
     group.add_argument("--inputs", nargs="+", choices=INPUTS, default=INPUTS)
     group.add_argument("--patience", type=float, default=20, help="seconds for a peer's job")
     group.add_argument("--growth", action="store_true", help="time ten times the rows instead")
-    group.add_argument("--out", help="a CSV file for the results")
+    group.add_argument("--chart", help="a picture file for the ratios of fit and predict")
 
 
 def run(options):
     if options.growth:
         return _growth(options)
-    results = list(measure(chosen_cells(options), options.patience))
+    allowed = {"gputree", *(options.peers or peers.LIBRARIES)}
+    results = list(measure(chosen_cells(options), allowed, options.patience))
     show(results)
-    if options.out:
-        with open(options.out, "w", newline="") as file:
-            csv.writer(file).writerows([Result._fields, *results])
+    if options.chart:
+        chart.draw([each for each in results if each.input == "numpy"], options.chart)

@@ -117,7 +117,7 @@ def _seconds(call, *arguments):
     """A first call is the warm-up, unless it takes long."""
     call = partial(call, *arguments)
     first = median_seconds(call, 1)
-    return first if first > 1 else median_seconds(call, 101, 0.3)
+    return first if first > 1 else median_seconds(call, 101, 0.2)
 
 
 def _library_times(library, cell, folder):
