@@ -92,6 +92,32 @@ def test_each_device_and_any_team_give_the_same_model(device, case, histogram_by
     assert_same_ensemble(model, other)
 
 
+@pytest.mark.parametrize("case", BOOSTING)
+@pytest.mark.parametrize(
+    ("module", "thresholds"),
+    [
+        ("backend", {"ROWS_PER_FEATURE": 0}),
+        ("backend", {"ROWS_PER_FEATURE": 10**6, "_FEWEST_OWN": 1}),
+        ("unusual", {"CODE_COST": 0, "ROW_COST": 0}),
+    ],
+    ids=["by rows", "by features", "unusual codes"],
+)
+def test_every_way_to_count_gives_the_same_model(case, module, thresholds, tune, request):
+    model, data = make_case(case, 500, max_bins=31, device="cpu", n_jobs=1)
+    model.fit(*data)
+    request.getfixturevalue("teams")
+    tune(f"cpu.boost.{module}", **thresholds)
+    assert_same_ensemble(model, clone(model).set_params(n_jobs=3).fit(*data))
+
+
+def test_a_tall_table_of_rare_values_gives_the_model_of_its_whole_rows(tune):
+    X, y = generated_table(70_000, 40)  # more rows than a tile can count
+    X[:, ::2][X[:, ::2] < 1], X[:, 1::2][X[:, 1::2] < 1] = 0, np.nan
+    model = Classifier(max_iter=2, random_state=0, device="cpu").fit(X, y)
+    tune("cpu.boost.unusual", ROW_COST=10**6)
+    assert_same_ensemble(model, clone(model).fit(X, y))
+
+
 def test_a_large_wide_table_gives_the_same_model_on_any_threads(real_device):
     X, y = generated_table(150_000, 40, 3)  # more rows than a tile can count, in two groups
     model = Classifier(max_iter=2, random_state=0, device="cpu", n_jobs=1).fit(X, y)

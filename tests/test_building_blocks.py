@@ -1,3 +1,4 @@
+import gc
 import math
 
 import numba
@@ -11,6 +12,7 @@ from gputree.cpu.quantize import Encoder, find_edges
 from gputree.engine import arithmetic, draws
 from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import NODE
+from gputree.jit import cached
 from gputree.sums import totals_by
 from gputree.workers import Workers
 
@@ -110,3 +112,16 @@ def test_held_out_rows_are_an_even_draw_from_each_class():
     }
     assert not draws[:, :40].any()
     assert np.abs(draws[:, 40:-1].mean(axis=0) - 0.25).max() < 0.09
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(was_enabled):
+    namespace = {"__name__": "gputree.example"}
+    exec("def halve(number): return number.half", namespace)
+    (gc.enable if was_enabled else gc.disable)()
+    try:
+        with pytest.raises(numba.TypingError):
+            cached(numba.njit, namespace["halve"])(1)
+        assert gc.isenabled() == was_enabled
+    finally:
+        gc.enable()

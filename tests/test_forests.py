@@ -239,3 +239,11 @@ def test_balancing_several_outputs_keeps_the_least_share_of_a_leaf():
     for tree in model.fit(X, np.c_[y > 2, y > 2]):
         weights = tree.tree_.weighted_n_node_samples
         assert len(weights) > 1 and weights.min() > 0.0999 * weights[0]
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, ExtraTreesClassifier])
+def test_32_bit_integers_that_float32_would_merge_are_told_apart(kind):
+    numbers = np.arange(40, dtype=np.int32)
+    X = pd.DataFrame({"id": 2**30 + numbers, **dict.fromkeys("abcd", numbers * 0)})
+    model = kind(1, bootstrap=False, random_state=0).fit(X, numbers % 2)
+    assert_array_equal(model.predict(X), numbers % 2)

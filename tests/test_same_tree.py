@@ -113,6 +113,17 @@ def test_every_layout_of_histograms_gives_the_same_tree(n_features, n_classes, m
     assert_same_tree(on_cpu.tree_, on_gpu.tree_)
 
 
+@pytest.mark.usefixtures("histograms_early")
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("n_jobs", [1, 4])
+def test_a_thread_by_itself_makes_the_splits_of_the_batches(case, n_jobs, tune):
+    model, data = make_case(case, 3000, seed=3, max_bins=15, device="cpu", n_jobs=n_jobs)
+    tune("cpu.solo", MOST_ROWS=0)
+    expected = model.fit(*data).tree_
+    tune("cpu.solo", MOST_ROWS=3000, QUICK_STEPS=10**6)
+    assert_same_tree(expected, model.fit(*data).tree_)
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_default_thresholds_give_the_same_tree(real_device, case):
     model, data = make_case(case, 150_000, device="cpu", n_jobs=1)

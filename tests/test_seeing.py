@@ -82,6 +82,12 @@ def test_rules_merge_a_columns_conditions():
     )
 
 
+def test_a_weighted_share_does_not_pass_for_one_of_rows():
+    model = gputree.DecisionTreeClassifier(class_weight={"a": 1, "b": 9})
+    rules = gputree.export_rules(model.fit([[0]] * 4, list("aaab")))
+    assert rules == "always b (75% of the weight of 4 rows)\n"
+
+
 def test_a_rows_path_is_told_in_words():
     X = pd.DataFrame({"size": [1.0, 2, 3, 4, 5], "kind": list("abbaa")})
     model = gputree.DecisionTreeClassifier().fit(X, ["low", "low", "low", "high", "high"])

@@ -59,7 +59,7 @@ class _Shared(NamedTuple):
 class _Batch(NamedTuple):
     """What the stages take, for a batch of one node."""
 
-    nodes: Array  # the open one, and one to count or zoom
+    nodes: Array  # the open one, and one of its children
     pieces: Array
     cuts: Array
     census: Array
@@ -146,15 +146,13 @@ def _aim_at(batch: _Batch, node: Record) -> None:
 
 
 @inlined
-def _count(
-    rules: Rules, shared: _Shared, batch: _Batch, room: _Room, turn: int, parent: int
-) -> None:
-    """Fill the slot of `batch.nodes[turn]`."""
+def _count(rules: Rules, shared: _Shared, batch: _Batch, room: _Room, parent: int) -> None:
+    """Fill the slot of the open node, and subtract it from slot `parent`."""
     slots, parents, width = batch.numbers[0], batch.numbers[1], shared.histograms.shape[1]
-    slots[0], parents[0] = batch.nodes[turn].slot, parent
-    _aim_at(batch, batch.nodes[turn])
+    slots[0], parents[0] = batch.nodes[0].slot, parent
+    _aim_at(batch, batch.nodes[0])
     for first in range(0, width, len(room.tile)):
-        own = batch.nodes[turn:], batch.pieces, slots, parents, first, room.bin_words, room.drawn
+        own = batch.nodes, batch.pieces, slots, parents, first, room.bin_words, room.drawn
         tile = room.tile[: width - first]
         histogram.count_pieces(rules, shared.codes, shared.entries, *own, tile, shared.histograms)
 
@@ -191,7 +189,7 @@ def _find_cut(rules: Rules, table: Table, shared: _Shared, batch: _Batch, room: 
         node.slot = room.free[counts.free]
     while True:
         if not is_counted:
-            _count(rules, shared, batch, room, wide(0), wide(NONE))
+            _count(rules, shared, batch, room, wide(NONE))
         cut.is_fragile, is_counted = False, False
         split.scan_nodes(rules, shared.histograms, shared.borders, batch.nodes[:1], batch.cuts)
         if cut.feature != NONE:
@@ -283,7 +281,7 @@ def _open_children(
             parent = nodes[0]
             parent.start, parent.size = child.start, child.size
             parent.slot = room.free[counts.free - 1]
-            _count(rules, shared, batch, room, wide(0), inherited)
+            _count(rules, shared, batch, room, inherited)
             if fate & INHERITS:
                 child.slot, counts.free = parent.slot, counts.free - 1
         if fate & ZOOMS:

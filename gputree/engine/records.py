@@ -8,8 +8,10 @@ import numpy as np
 Array: TypeAlias = Any  # NumPy on the CPU, CuPy or Numba on the GPU
 Record: TypeAlias = Any  # one element of a structured array
 
+# Stored forests hold these numbers, so a new one goes last.
 SQUARED_ERROR, GINI, ENTROPY, GAIN_RATIO, ERROR, POISSON, ABSOLUTE_ERROR = range(7)
 PLAIN_CRITERIA = SQUARED_ERROR, GINI, ENTROPY
+UNMERGED_CRITERIA = POISSON, ABSOLUTE_ERROR  # a node's impurity does not follow from its leaves'
 
 # Where a split sends missing values. UNSEEN: the node had none, so the heavier child takes them.
 MISSING_RIGHT, MISSING_LEFT, MISSING_UNSEEN = range(3)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gputree.cpu.backend import CpuBackend
 from gputree.devices import array_module, move, to_host
-from gputree.engine.records import POISSON, Array, Entries
+from gputree.engine.records import UNMERGED_CRITERIA, Array, Entries
 from gputree.engine.routing import Ensemble
 from gputree.estimators.problem import Problem
 from gputree.estimators.targets import balancing, make_entries, weighed
@@ -113,9 +113,9 @@ class Planting:
         if problem.model.ccp_alpha:
             tree = Complexity(tree, problem.criterion, False).pruned(problem.model.ccp_alpha)
         is_bounded = rules.extras and rules.extras.features["direction"].any()
-        leaves_suffice = rules.n_outputs == 1 and rules.criterion < POISSON and not is_bounded
+        is_merged = rules.n_outputs == 1 and rules.criterion not in UNMERGED_CRITERIA
         tree = problem.targets.among_all_classes(tree)
-        return pack(tree, rules.criterion, rules.n_classes > 0, leaves_suffice)
+        return pack(tree, rules.criterion, rules.n_classes > 0, is_merged and not is_bounded)
 
 
 def _end_to_end(*trees: Entries) -> Entries:

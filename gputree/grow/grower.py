@@ -105,7 +105,8 @@ class LargeNodes:
         )
         self.histograms = Histograms(backend, rules, growth.n_bins, n_trees, max(1, most_open))
         self.small: list[np.ndarray] = []
-        has_few_leaves = (growth.max_leaves or MAX_ROWS) * self.exact_rows < max(growth.sizes)
+        # Then the large nodes' splits may be enough to rule others out, which only batches do.
+        has_few_leaves = (growth.max_leaves or MAX_ROWS) * self.exact_rows < 2 * max(growth.sizes)
         self.whole_rows = 0 if has_few_leaves else backend.whole_rows
         self.solo_rows = 0 if has_few_leaves else backend.solo_rows
         self.borders = Borders(

@@ -15,7 +15,7 @@ from gputree.engine.records import (
     ABSOLUTE_ERROR,
     ERROR,
     MISSING_UNSEEN,
-    POISSON,
+    UNMERGED_CRITERIA,
     Array,
     Entries,
     Rules,
@@ -45,7 +45,7 @@ def finish_statistics(rules: Rules, held: Held, borders: np.ndarray, nodes: Node
     """What a fit with extras needs beyond `merge_summaries`, or among several outputs instead."""
     if rules.n_outputs > 1:
         _fill_outputs(held, borders, nodes)
-    elif rules.criterion >= POISSON:
+    elif rules.criterion in UNMERGED_CRITERIA:
         _replace_variances(rules, held, nodes, 0)
     if rules.extras.features["direction"].any():
         bounds = np.empty((len(nodes.sizes), 2))
@@ -60,7 +60,7 @@ def _fill_outputs(held: Held, borders: np.ndarray, nodes: Nodes) -> None:
         entries = entries._replace(targets=rules.extras.outputs[entries.rows, output] - first)
         summaries = summarize_leaves(own, entries, borders[:-1], borders[1:], workers)
         merge_summaries(own.criterion, own.n_classes, summaries, nodes, output)
-        if rules.criterion >= POISSON:
+        if rules.criterion in UNMERGED_CRITERIA:
             _replace_variances(own, Held(own, entries, None, workers), nodes, output)
         impurities += nodes.impurities
         first += own.n_classes

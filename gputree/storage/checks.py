@@ -127,6 +127,7 @@ def _check_branching(tree: Tree, counts: np.ndarray) -> None:
     lengths = _check_starts(starts, n_nodes, len(children), "branches")
     splits = np.repeat(np.arange(n_nodes), lengths)
     _need((lengths > 0) == is_split, "branches")
+    _need(is_split | ~np.isnan(routes["threshold"]), "thresholds")
     _need((children > splits) & (children < n_nodes), "children")
     parents, is_cut = tree.parents, is_split & ~np.isnan(routes["threshold"])
     _need(
@@ -200,6 +201,7 @@ def _check_forest(forest: Any, n_features: int, n_classes: list[int], has_classe
         forest.remainders, np.diff(forest.grove.ensemble.roots).tolist(), strict=True
     ):
         n_leaves, is_whole = n_nodes // 2 + 1, own.split_values is not None
+        _need(is_int(own.max_depth, 0, n_leaves), "depths")
         _need(is_int(own.criterion, 0, 9) and own.sizes.shape == (n_leaves,), "statistics")
         _need(
             is_whole or (len(n_classes) == 1 and has_classes == (own.impurities is None)),
