@@ -78,10 +78,8 @@ class Labels(NamedTuple):
 
 def _survey(part: Part, first: int, reader: Reader) -> Survey:
     table, draws, stored = reader.read(part, first)
-    is_held, is_told = (
-        draws < reader.held_share,
-        examples.task_of(reader.options) == "classification",
-    )
+    is_held = draws < reader.held_share
+    is_told = examples.task_of(reader.options) == "classification"
     return Survey(
         len(table),
         [column.null_count for column in table.columns],
@@ -96,10 +94,8 @@ def _labels_for(reader: Reader, surveys: list[Survey]) -> Labels | None:
     options = reader.options
     if reader.readings[options.target] != "numbers":
         return None
-    cells, stored = (
-        Cells(options.target, options, str),
-        arrow.chunked_array(own.spellings for own in surveys),
-    )
+    cells = Cells(options.target, options, str)
+    stored = arrow.chunked_array(own.spellings for own in surveys)
     spelled, is_classification = examples.read_targets(cells, stored, examples.task_of(options))
     return Labels(cells.numbers(stored).combine_chunks(), spelled if is_classification else None)
 
@@ -150,10 +146,8 @@ def read_examples(options: argparse.Namespace, client: Any) -> tuple[Examples, S
     names = [*examples.feature_names(folder.names, options), target]
     readings = {name: _reading_of(name, options, folder.schema, parts) for name in names}
     held_share = min(0.2, HELD_OUT_CELLS / len(names) / sum(sizes))
-    firsts, reader = (
-        np.cumsum([0, *sizes[:-1]]).tolist(),
-        Reader(options, folder.schema, readings, held_share),
-    )
+    firsts = np.cumsum([0, *sizes[:-1]]).tolist()
+    reader = Reader(options, folder.schema, readings, held_share)
     tasks = client.map(partial(_survey, reader=reader), parts, firsts, pure=False)
     surveys = list(Watch(client).results(tasks, _SURVEYS_AT_ONCE))
     if not (n_rows := sum(own.n_rows for own in surveys)):
@@ -164,10 +158,8 @@ def read_examples(options: argparse.Namespace, client: Any) -> tuple[Examples, S
     if not 0 < len(held_out) < n_rows:
         raise ValueError(f"{n_rows} rows are too few to hold some out. Leave out --scheduler.")
     labels = _labels_for(reader, surveys)
-    is_classification, blank = (
-        not labels or labels.spelled is not None,
-        _as_frame(held_out[:0], labels),
-    )
+    is_classification = not labels or labels.spelled is not None
+    blank = _as_frame(held_out[:0], labels)
 
     def table_of(own: Reader) -> tuple[Any, Any]:
         load = partial(_load, reader=own, labels=labels)

@@ -98,11 +98,9 @@ def _predictions(model: Any, options: argparse.Namespace) -> Iterator[list[tuple
                 columns[name] = _as_in_training(cells, batch[name], coding)
         X, first = arrow.table(columns), first + len(batch)
         if may_be_blank and (is_blank := _is_blank(batch)).any():
-            X, batch, n_blank = (
-                X.filter(~is_blank),
-                batch.filter(~is_blank),
-                n_blank + is_blank.sum(),
-            )
+            X = X.filter(~is_blank)
+            batch = batch.filter(~is_blank)
+            n_blank += is_blank.sum()
         if len(batch):
             kept = [(name, batch[name]) for name in options.keep]
             yield kept + list(_outputs(model, X, options.keep, options.probabilities).items())

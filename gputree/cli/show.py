@@ -24,10 +24,8 @@ def _svg(model: Any, **options: Any) -> str:
 def run(options: argparse.Namespace) -> None:
     refuse_overwriting(options.out, options.model)
     suffix = options.out.suffix[1:].lower() if options.out else None
-    model, form = (
-        gputree.load(options.model),
-        options.format or (suffix if suffix in FORMATS else "text"),
-    )
+    model = gputree.load(options.model)
+    form = options.format or (suffix if suffix in FORMATS else "text")
     if form == "text" and has_rules(model) and options.max_depth is None:
         form = "rules"
     export, flags = {

@@ -67,16 +67,12 @@ class Text:
     """Its header is the first line that names the most of the `sought` columns."""
 
     def __init__(self, path: Path, sought: list[str], options: argparse.Namespace) -> None:
-        self.path, self._decimal, self._encoding = (
-            path,
-            options.decimal,
-            codecs.lookup(options.encoding).name,
-        )
+        self.path = path
+        self._decimal = options.decimal
+        self._encoding = codecs.lookup(options.encoding).name
         # Arrow would take 1.234 for a fraction, and 2024-02-01 for the first of February.
-        self._infers, self._are_quotes_checked = (
-            not (options.thousands or options.date_format),
-            False,
-        )
+        self._infers = not (options.thousands or options.date_format)
+        self._are_quotes_checked = False
         if zipfile.is_zipfile(path):
             raise ValueError(f"{path} is a workbook or a zip file. Save its table as CSV.")
         with self._lines() as lines:

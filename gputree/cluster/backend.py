@@ -119,14 +119,10 @@ class ClusterBackend(State):
         )
         order = keys.argsort()
         firsts = np.flatnonzero(np.diff(keys[order], prepend=NONE))
-        keys, merged = (
-            keys[order[firsts]],
-            np.zeros((len(firsts), SUMS + count_sums(self.rules)), np.int64),
-        )
-        merged[:, CATEGORY], merged[:, COUNT:] = (
-            keys & 0xFFFFFFFF,
-            np.add.reduceat(found[order, COUNT:], firsts),
-        )
+        keys = keys[order[firsts]]
+        merged = np.zeros((len(firsts), SUMS + count_sums(self.rules)), np.int64)
+        merged[:, CATEGORY] = keys & 0xFFFFFFFF
+        merged[:, COUNT:] = np.add.reduceat(found[order, COUNT:], firsts)
         borders = keys.searchsorted(np.arange(len(nodes) * len(features) + 1) << 32)
         spans = np.stack([borders[:-1], borders[1:]], axis=1).reshape(len(nodes), -1, 2)
         return Tallies(merged, spans, np.sum(squares, axis=0))
@@ -184,10 +180,8 @@ class ClusterBackend(State):
             )
             for worker, (numbers, (splits, own)) in enumerate(zip(turn, grown, strict=True)):
                 handed["worker"][numbers], handed["lot"][numbers] = worker, n_lots[worker]
-                handed["own_start"][numbers], counts[numbers] = (
-                    starts_of(nodes["size"][numbers]),
-                    own,
-                )
+                handed["own_start"][numbers] = starts_of(nodes["size"][numbers])
+                counts[numbers] = own
                 n_lots[worker] += len(numbers) > 0
                 for number, start, count in zip(numbers, starts_of(own), own, strict=True):
                     found[number] = splits[start : start + count]

@@ -119,9 +119,7 @@ def _search(
     for index, node in enumerate(nodes):
         for feature, described in enumerate(features):
             if allowed[index, feature]:
-                parent, bins = (
-                    parent_of(rules, scale, node, described),
-                    histograms[node.slot, feature],
-                )
+                parent = parent_of(rules, scale, node, described)
+                bins = histograms[node.slot, feature]
                 if search_feature(rules, parent, bins, described, room, cuts[index]):
                     cuts[index].feature = feature

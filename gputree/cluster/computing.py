@@ -11,12 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from gputree.cluster.crew import Crew
-from gputree.cluster.partitions import (
-    Packed,
-    is_frame,
-    on_host,
-    pack,
-)
+from gputree.cluster.partitions import Packed, is_frame, on_host, pack
 
 _DESCRIPTIONS_AT_ONCE = 10_000
 

@@ -33,17 +33,7 @@ class SpreadEntries:
         self, function: Callable[..., Any], starts: np.ndarray, stops: np.ndarray, *by_span: Any
     ) -> list[tuple[Any, Any]]:
         """See `Held.read`."""
-        return self._read(function, self._homes(starts, stops), starts, stops, *by_span)
-
-    def _read(
-        self,
-        function: Callable[..., Any],
-        homes: np.ndarray,
-        starts: np.ndarray,
-        stops: np.ndarray,
-        *by_span: Any,
-    ) -> list[tuple[Any, Any]]:
-        handed = self._handed
+        handed, homes = self._handed, self._homes(starts, stops)
         shifts, workers = (handed["own_start"] - handed["start"])[homes], handed["worker"][homes]
         by_span = starts + shifts, stops + shifts, *by_span
         asked = [
@@ -66,14 +56,10 @@ class SpreadEntries:
     def summarize(self, borders: np.ndarray) -> np.ndarray:
         """As `Backend.summarize_leaves`."""
         starts, stops = borders[:-1], borders[1:]
-        homes, summaries = (
-            self._homes(starts, stops),
-            np.empty((len(starts), summary_width(self._rules))),
-        )
+        homes = self._homes(starts, stops)
+        summaries = np.empty((len(starts), summary_width(self._rules)))
         if len(whole := np.flatnonzero(homes)):
-            for spans, found in self._read(
-                _summarize_whole, homes[whole], starts[whole], stops[whole]
-            ):
+            for spans, found in self.read(_summarize_whole, starts[whole], stops[whole]):
                 summaries[whole[spans]] = found
         if len(shared := np.flatnonzero(homes == 0)):
             summaries[shared] = self._summarize_shared(starts[shared], stops[shared])

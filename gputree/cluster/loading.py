@@ -10,11 +10,7 @@ import numpy as np
 from gputree.cluster.aligning import beside
 from gputree.cluster.computing import Computed, compute, describe
 from gputree.cluster.crew import Crew
-from gputree.cluster.partitions import (
-    header_of,
-    partitions_of,
-    shuffles_before,
-)
+from gputree.cluster.partitions import header_of, partitions_of, shuffles_before
 from gputree.cluster.source import Partition, Partitioned
 from gputree.engine.pieces import starts_of
 from gputree.spread import Blocks, WorkerLostError, is_dask

@@ -31,10 +31,8 @@ def score(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 
 def _summarize(partition: Any, rows: slice, model: Any, targets: np.ndarray, weights: Any) -> tuple:
     """Its weight and accuracy, or its weight, mean squared error, mean and variance."""
-    truth, own = (
-        targets[rows],
-        np.ones(rows.stop - rows.start) if weights is None else weights[rows],
-    )
+    truth = targets[rows]
+    own = np.ones(rows.stop - rows.start) if weights is None else weights[rows]
     if not own.any():
         return ()
     predicted = model.predict(on_host(partition))

@@ -100,10 +100,8 @@ class Shard:
         is_present, own = self._present(nodes)
         if not len(own):
             return is_present, None
-        own["slot"], columns = (
-            np.arange(len(own)),
-            np.arange(self.rules.n_drawn or self.rules.n_features),
-        )
+        own["slot"] = np.arange(len(own))
+        columns = np.arange(self.rules.n_drawn or self.rules.n_features)
         self.device.build_histograms(own, np.full(len(own), NONE))
         found = self.device.read_histograms(own, columns)
         are_whole_rows = self.rules.n_classes and not is_scaled(self.rules)
@@ -181,22 +179,20 @@ class Shard:
         self._borders = borders[:, borders[0].argsort(kind="stable")]
         return extents
 
-    def _rows_of(self, own: np.ndarray) -> list[np.ndarray]:
+    def _rows_of(self, nodes: np.ndarray) -> list[np.ndarray]:
         return [
             to_host(self._entries.rows[start : start + size])
-            for start, size in own[["start", "size"]].tolist()
+            for start, size in self.own(nodes)[["start", "size"]].tolist()
         ]
 
     def count_blocks(self, nodes: np.ndarray) -> np.ndarray:
         """`[block, node]`: how many entries each has."""
-        return np.array(
-            [block_sizes(rows, self.blocks) for rows in self._rows_of(self.own(nodes))]
-        ).T
+        return np.array([block_sizes(rows, self.blocks) for rows in self._rows_of(nodes)]).T
 
     def bid_pivots(
         self, nodes: np.ndarray, features: np.ndarray, before: np.ndarray, sizes: np.ndarray
     ) -> np.ndarray:
-        jobs = self._rows_of(self.own(nodes)), features, nodes["size"], before.T, sizes.T
+        jobs = self._rows_of(nodes), features, nodes["size"], before.T, sizes.T
         count = self.borders.shape[1] - 2
         return np.array([nearest_pivots(self.X, *job, count) for job in zip(*jobs, strict=True)])
 

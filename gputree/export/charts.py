@@ -114,10 +114,8 @@ def plot_regions(model: Any, X: Any, y: Any = None, *, columns: Any = None, ax: 
     ax, colors = _axes(ax), optional("matplotlib.colors", "plot")
     if is_classifier(model):
         palette, count = class_colours(len(model.classes_)), len(model.classes_)
-        predicted, scale = (
-            np.searchsorted(model.classes_, predicted),
-            {"vmin": -0.5, "vmax": count - 0.5},
-        )
+        predicted = np.searchsorted(model.classes_, predicted)
+        scale = {"vmin": -0.5, "vmax": count - 0.5}
         truth = None if truth is None else np.searchsorted(model.classes_, truth)
         pale, strong = (colors.ListedColormap(own) for own in (0.65 + 0.35 * palette, palette))
         patch = optional("matplotlib.patches", "plot").Patch
@@ -131,11 +129,8 @@ def plot_regions(model: Any, X: Any, y: Any = None, *, columns: Any = None, ax: 
         for text in legend.get_texts():
             text.set(**PLAIN)
     else:
-        pale, strong, scale = (
-            "viridis",
-            "viridis",
-            {"vmin": predicted.min(), "vmax": predicted.max()},
-        )
+        pale = strong = "viridis"
+        scale = {"vmin": predicted.min(), "vmax": predicted.max()}
     mesh = ax.pcolormesh(across.places, up.places, predicted, shading="nearest", cmap=pale, **scale)
     if not is_classifier(model):
         ax.figure.colorbar(mesh, ax=ax, label="prediction")

@@ -117,11 +117,9 @@ def _ensemble(
     fields: dict[str, list] = {}
     n_splits = n_leaves = 0
     for tree, own, target in zip(trees, amounts, targets, strict=True):
-        routes, missing_left, is_leaf = (
-            tree.nodes.routes,
-            tree.missing_go_to_left != 0,
-            tree.feature < 0,
-        )
+        routes = tree.nodes.routes
+        missing_left = tree.missing_go_to_left != 0
+        is_leaf = tree.feature < 0
         splits = np.flatnonzero(~is_leaf)
         numbers = (
             np.where(is_leaf, n_leaves + np.cumsum(is_leaf), n_splits + np.cumsum(~is_leaf)) - 1

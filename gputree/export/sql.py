@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -178,7 +179,7 @@ def _of_rules(writer: _Writer, model: Any) -> str:
         " AND ".join(
             writer.test(listed_condition(book.conditions, place)) for place in range(*span)
         )
-        for span in zip(book.borders, book.borders[1:], strict=False)
+        for span in pairwise(book.borders)
     ]
     rules, default = book.rules[:-1], classes[book.rules["label"][-1]]
     if book.is_ordered or not tests:

@@ -76,11 +76,8 @@ def _their_tree(tree: Tree, names: list[str], pattern: Any) -> TheirTree:
             nodes[field] = getattr(tree, field)
     shape = tree.n_features, tree.n_classes.astype(np.intp), tree.n_outputs
     theirs = TheirTree(*shape, *pattern.__reduce__()[1][3:])
-    state = {
-        "max_depth": tree.compute_node_depths().max() - 1,
-        "node_count": tree.node_count,
-        "nodes": nodes,
-    }
+    depth = tree.compute_node_depths().max() - 1  # a loaded forest's `max_depth` is unchecked
+    state = {"max_depth": depth, "node_count": tree.node_count, "nodes": nodes}
     theirs.__setstate__({**state, "values": tree.value.copy()})
     return theirs
 
@@ -114,10 +111,8 @@ def _of_boosting(model: Any, X: Any) -> Any:
         nodes["value"] = np.where(is_leaf, values, totals / np.maximum(counts, 1))
         nodes["feature_idx"], nodes["num_threshold"] = np.maximum(tree.feature, 0), tree.threshold
         nodes["left"], nodes["right"] = np.maximum([tree.children_left, tree.children_right], 0)
-        nodes["depth"], nodes["missing_go_to_left"] = (
-            tree.compute_node_depths() - 1,
-            tree.missing_go_to_left,
-        )
+        nodes["depth"] = tree.compute_node_depths() - 1
+        nodes["missing_go_to_left"] = tree.missing_go_to_left
         predictors.append(TreePredictor(nodes, *np.zeros((2, 0, 8), np.uint32)))
     width = len(grove.base)
     twin._predictors = [predictors[first : first + width] for first in range(0, len(grove), width)]

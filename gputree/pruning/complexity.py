@@ -79,10 +79,8 @@ class Complexity:
             scaled = rows._replace(weights=rows.weights / (self._errors[0] or 1.0))
             for total, losses in zip(sums, node_losses(tree, self._criterion, scaled), strict=True):
                 total += totals_along(tree, path, losses)[steps]
-            weight, n_rows = (
-                weight + rows.weights.sum(),
-                n_rows + int(np.count_nonzero(rows.weights)),
-            )
+            weight += rows.weights.sum()
+            n_rows += int(np.count_nonzero(rows.weights))
         scale = weight or 1.0
         table.xerror = np.maximum(sums[0], 0) / scale
         table.xstd = np.sqrt(np.maximum(sums[1] - sums[0] ** 2 / max(n_rows, 1), 0)) / scale

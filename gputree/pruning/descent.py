@@ -94,12 +94,10 @@ def descent_of(
 @inlined
 def _count_keys(descent: Descent, table: Table, node: Record, start: int, stop: int) -> int:
     """Returns how many keys occur."""
-    entries, by_key, feature, threshold = (
-        descent.entries,
-        descent.by_key,
-        node.feature,
-        node.threshold,
-    )
+    entries = descent.entries
+    by_key = descent.by_key
+    feature = node.feature
+    threshold = node.threshold
     count = 0
     if math.isnan(threshold):
         for position in range(start, stop):
@@ -113,10 +111,8 @@ def _count_keys(descent: Descent, table: Table, node: Record, start: int, stop: 
     n_low = n_high = low_weight = high_weight = 0
     for position in range(start, stop):
         prefetch_value(table, entries[at(min(position + LOOKAHEAD, stop - 1))].row, feature)
-        value, weight = (
-            value_at(table, entries[at(position)].row, feature),
-            entries[at(position)].weight,
-        )
+        value = value_at(table, entries[at(position)].row, feature)
+        weight = entries[at(position)].weight
         is_low, is_high = value <= threshold, value > threshold
         descent.keys[at(position)] = LOW_KEY * is_low + HIGH_KEY * is_high
         n_low, low_weight = n_low + is_low, low_weight + choose(is_low, weight, 0)
@@ -147,12 +143,10 @@ def _join(descent: Descent, frame: Record, key: int, child: int, number: int) ->
 
 @inlined
 def _form_groups(descent: Descent, frame: Record, seen: Array, adds_leaves: bool) -> None:
-    nodes, links, counts, node = (
-        descent.nodes,
-        descent.links,
-        descent.counts[0],
-        descent.nodes[frame.node],
-    )
+    nodes = descent.nodes
+    links = descent.links
+    counts = descent.counts[0]
+    node = descent.nodes[frame.node]
     for key in seen:
         descent.by_key[key].group = NONE
     link = node.link

@@ -55,10 +55,8 @@ def weakest_links(tree: Tree, costs: np.ndarray) -> Path:
     """
     if not has_costs(tree):
         raise ValueError(f"The tree cannot be pruned: {NO_COSTS}")
-    rights, (found, spare) = (
-        tree.children_right.astype(np.int64),
-        np.zeros((2, tree.n_leaves), _STEP),
-    )
+    rights = tree.children_right.astype(np.int64)
+    found, spare = np.zeros((2, tree.n_leaves), _STEP)
     notes = np.empty((tree.node_count, 2), np.int32)
     whole_cost = _merge_steps(
         rights, costs, np.empty(tree.node_count), costs[rights == LEAF], notes, found, spare
@@ -118,12 +116,10 @@ def _merge_steps(
             steps[at(top)] = step
             top, on_left, on_right = top + 1, on_left + 1 - is_right, on_right + is_right
         own = steps[top]
-        own.alpha, own.added_cost, own.lost_leaves, own.node = (
-            alpha,
-            costs[node] - cost,
-            n_leaves - 1,
-            node,
-        )
+        own.alpha = alpha
+        own.added_cost = costs[node] - cost
+        own.lost_leaves = n_leaves - 1
+        own.node = node
         top += 1
         notes[node, _N_STEPS] = top - start
     return sums[0]

@@ -67,10 +67,8 @@ class Branching:
         tree, parent = self.tree, self.tree.parents.item(node)
         threshold, feature, _ = tree.nodes.routes.item(parent)
         is_left, missing_left = node == parent + 1, bool(tree.missing_go_to_left.item(parent))
-        takes_missing, categories = (
-            is_left == missing_left,
-            coding_of(tree.schema, feature).categories,
-        )
+        takes_missing = is_left == missing_left
+        categories = coding_of(tree.schema, feature).categories
         if categories is None:
             low, high = (None, threshold) if is_left else (threshold, math.inf)
             return Condition(feature, low, high, takes_missing=takes_missing)
@@ -92,10 +90,8 @@ class Wording(NamedTuple):
     at_most: str = "<="
 
     def __call__(self, condition: Condition, shows_missing: bool = False) -> str:
-        name, coding = (
-            printable(self.names[condition.feature]),
-            coding_of(self.schema, condition.feature),
-        )
+        name = printable(self.names[condition.feature])
+        coding = coding_of(self.schema, condition.feature)
         if condition.categories is None:
             known = self._range(name, condition.feature, condition.low, condition.high)
         else:

@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from gputree.engine.arithmetic import at, wide
+from gputree.engine.pieces import positions_in
 from gputree.engine.records import Array, Record, record
 from gputree.engine.table import Table, value_at
 from gputree.jit import compiled, inlined
@@ -26,8 +27,7 @@ class Conditions(NamedTuple):
     def only(self, numbers: np.ndarray) -> "Conditions":
         records = self.records[numbers]
         counts = records["stop"] - records["start"]
-        stops = np.cumsum(counts)
-        places = np.arange(counts.sum()) + np.repeat(records["stop"] - stops, counts)
+        places, stops = positions_in(records["start"], counts), np.cumsum(counts)
         records["start"], records["stop"] = stops - counts, stops
         return Conditions(records, self.categories[places])
 
@@ -98,10 +98,8 @@ def _bits_between(values: Array, first: int, low: float, high: float) -> int:
 @inlined
 def narrow(sheet: Sheet, condition: Record, categories: Array, mask: Array) -> None:
     """Clear the bits of the rows that do not meet a condition."""
-    values, listed = (
-        sheet.values[sheet.columns[condition.feature]],
-        categories[condition.start : condition.stop],
-    )
+    values = sheet.values[sheet.columns[condition.feature]]
+    listed = categories[condition.start : condition.stop]
     if len(listed) < 2:
         low, high = -math.inf, condition.threshold
         if condition.kind == ABOVE:
