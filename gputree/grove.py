@@ -11,7 +11,7 @@ from gputree.cpu import predict as cpu_predict
 from gputree.cpu.sieve import FEWEST_ROWS, Sieve, make_sieve
 from gputree.devices import cuda_runtime
 from gputree.engine.records import ROUTE, Array, join_records, read_only
-from gputree.engine.routing import Ensemble, Subsets
+from gputree.engine.routing import Ensemble, Subsets, with_masks
 from gputree.nodes import LEAF, UNDEFINED, blank_nodes
 from gputree.tables import levels
 from gputree.tables.codings import Coding, Schema
@@ -104,6 +104,10 @@ class Grove:
         counts = (len(own.categories) for own in self.schema if own.categories is not None)
         return make_sieve(self.ensemble, max(counts, default=0))
 
+    @cached_property
+    def _masked(self) -> Ensemble:
+        return self.ensemble._replace(routes=with_masks(*self.ensemble[:3]))
+
     def part(self, start: int, stop: int) -> Ensemble:
         """Some of the trees, in the same memory."""
         routes, missing_left, subsets, roots, shares = self.ensemble
@@ -145,7 +149,7 @@ class Grove:
         if len(sums) >= FEWEST_ROWS and not on_gpu and not issparse(table) and self._sieve:
             self._sieve.add_up(table, sums, n_jobs)
         else:
-            add_up(self.ensemble, table, sums, n_jobs)
+            add_up(self._masked, table, sums, n_jobs)
         return sums
 
 

@@ -13,7 +13,7 @@ from gputree.cpu import predict as cpu_predict
 from gputree.devices import is_on_gpu, to_host
 from gputree.engine.classic.blending import Forks
 from gputree.engine.records import NONE, ROUTE, Array, read_only
-from gputree.engine.routing import Branches, Subsets
+from gputree.engine.routing import Branches, Subsets, with_masks
 from gputree.nodes import LEAF, Nodes, paths_to, sums_from_root, sums_to_root
 from gputree.tables import levels
 from gputree.tables.codings import Coding, Schema
@@ -234,8 +234,12 @@ class Tree:
 
     def look_up(self, table: Any, on_gpu: bool, maps: tuple, n_jobs: int | None) -> Array:
         """The leaves of an encoded table's rows, used as an index into each of `maps` in turn."""
-        routing = self.nodes.routes, self.nodes.missing_left, self.subsets
-        return look_up(routing, table, on_gpu, maps, n_jobs)
+        return look_up(self._routing, table, on_gpu, maps, n_jobs)
+
+    @cached_property
+    def _routing(self) -> tuple:
+        rest = self.nodes.missing_left, self.subsets
+        return with_masks(self.nodes.routes, *rest), *rest
 
     @cached_property
     def _forks(self) -> Forks:

@@ -108,8 +108,8 @@ def _make_model(library, cell, table):
 
 
 def _in_form(library, cell, X):
-    """A library that has no categories gets their numbers."""
-    takes_categories = library == "gputree" or cell.model == "boosting"
+    """A library that cannot take the categories gets their numbers."""
+    takes_categories = library == "gputree" or (cell.model, cell.input) == ("boosting", "pandas")
     return FORMS[cell.input](X, cell.shape == "categorical" and takes_categories)
 
 

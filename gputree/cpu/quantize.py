@@ -1,9 +1,11 @@
 """Values to bin codes: for the whole table at first, and again for one node's feature."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from gputree.cpu.intrinsics import LOOKAHEAD, prefetch, prefetch_value
 from gputree.cpu.state import State
@@ -11,7 +13,7 @@ from gputree.cpu.taking import take_columns
 from gputree.engine import bins
 from gputree.engine.arithmetic import at, choose
 from gputree.engine.records import Array
-from gputree.engine.table import Frame, Stack, Table, as_table, is_matrix, value_at
+from gputree.engine.table import Frame, SparseRows, Stack, Table, as_table, value_at
 from gputree.jit import compiled, inlined
 from gputree.workers import Workers, spans_by, spans_of
 
@@ -44,14 +46,19 @@ def find_edges(
     n_features, sample_rows = X.shape[1], rows[bins.sample_positions(len(rows), n_bins)]
     edges, borders = np.empty((n_features, n_bins - 1)), np.empty((n_features, n_bins + 1))
 
+    by_column = X[sample_rows].tocsc() if issparse(X) else None
+
     def find(span: slice) -> None:
-        sample = take_columns(X, sample_rows, span)
+        if by_column is None:
+            sample = take_columns(X, sample_rows, span)
+        else:
+            sample = np.ascontiguousarray(by_column[:, span].toarray().T)
         sample.sort()
         own = n_categories[span], edges[span], borders[span]
         _find_edges(sample.astype(np.float64), centred, *own)
 
     groups = len(sample_rows), n_features, workers.n_threads
-    workers.run(find, bins.sample_groups(*groups, _SAMPLE_CELLS if is_matrix(X) else None))
+    workers.run(find, bins.sample_groups(*groups, _SAMPLE_CELLS))
     return edges, borders
 
 
@@ -59,12 +66,16 @@ class Encoder:
     """Turns values into codes by `edges[column]`, which belong to `features[column]` or to all."""
 
     def __init__(self, edges: np.ndarray, features: np.ndarray | None = None) -> None:
-        count, n_edges = edges.shape
+        (count, n_edges), self._edges = edges.shape, edges
         # Infinite padding lets a search run past the last edge.
         padded = np.concatenate([edges, np.full((count, n_edges + 2), np.inf)], axis=1)
         guides, grids = np.empty((count, _GUIDE_CELLS), np.uint16), np.empty((count, 3))
         _write_guides(padded, guides, grids)
         self._search = np.arange(count) if features is None else features, padded, guides, grids
+
+    @cached_property
+    def _zero_codes(self) -> np.ndarray:
+        return np.count_nonzero(self._edges < 0, axis=1).astype(np.uint16)
 
     def encode(self, table: Table, rows: slice, codes: np.ndarray, steps: tuple[int, int]) -> None:
         """Write into flat `codes`, with these `steps` between rows and between columns."""
@@ -83,7 +94,11 @@ class Encoder:
         table, (n_rows, width) = as_table(X), codes.shape
 
         def fill_span(span: slice) -> None:
-            self.encode(table, span, codes[span].reshape(-1), (width, 1))
+            if issparse(X):
+                codes[span, : X.shape[1]] = self._zero_codes
+                _encode_values(table, span.start, self._edges, codes[span])
+            else:
+                self.encode(table, span, codes[span].reshape(-1), (width, 1))
             if isinstance(X, Frame):
                 X.release()
 
@@ -190,6 +205,14 @@ def _encode(
             for row in range(count):
                 code = found[row] + (own_edges[at(found[row])] < values[row])
                 own_codes[at(row * row_step)] = choose(math.isnan(values[row]), missing_code, code)
+
+
+@compiled
+def _encode_values(table: SparseRows, first_row: int, edges: Array, codes: Array) -> None:
+    for row in range(len(codes)):
+        for place in range(table.starts[first_row + row], table.starts[first_row + row + 1]):
+            feature = at(table.features[at(place)])
+            codes[row, feature] = bins.code_of(edges[feature], table.values[at(place)])
 
 
 def zoom(state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray) -> None:

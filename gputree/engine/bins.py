@@ -31,12 +31,10 @@ def sample_positions(n_entries: int, n_bins: int) -> np.ndarray:
 
 
 def sample_groups(
-    n_samples: int, n_features: int, at_least: int, most_cells: int | None = None
+    n_samples: int, n_features: int, at_least: int, most_cells: int = _SAMPLE_CELLS_AT_ONCE
 ) -> list[slice]:
     """Ranges of features whose samples are sorted together, in bounded memory."""
-    width = max(
-        1, min((most_cells or _SAMPLE_CELLS_AT_ONCE) // n_samples, -(-n_features // at_least))
-    )
+    width = max(1, min(most_cells // n_samples, -(-n_features // at_least)))
     return [slice(first, first + width) for first in range(0, n_features, width)]
 
 

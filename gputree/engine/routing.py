@@ -3,10 +3,17 @@
 import math
 from typing import Any, NamedTuple
 
-from gputree.engine.arithmetic import at, choose, count_below
-from gputree.engine.records import Array, Record
+import numpy as np
+
+from gputree.engine.arithmetic import at, bits_of, choose, count_below, from_bits
+from gputree.engine.records import ROUTE, Array, Record, join_records, read_only
 from gputree.engine.table import Table, value_at
-from gputree.jit import adjustment, inlined
+from gputree.jit import adjustment, compiled, inlined
+
+# For prediction, the NaN of a subset of low categories becomes a *mask*: a negative NaN with a bit
+# for each category that goes left. Bit MASKED stands for all later ones, and for missing values.
+MASKED = 50
+_MASK_MARK = -1 << MASKED + 1
 
 
 class Subsets(NamedTuple):
@@ -41,6 +48,26 @@ class Ensemble(NamedTuple):
     shares: Array  # the last row is never used: no kernel takes an empty array
 
 
+def with_masks(routes: np.ndarray, missing_left: np.ndarray, subsets: Any) -> np.ndarray:
+    """Routes that are quicker to follow, and are never stored."""
+    if not subsets:
+        return routes
+    masked = join_records([routes], ROUTE)
+    _write_masks(subsets, missing_left, masked)
+    return read_only(masked)
+
+
+@compiled
+def _write_masks(subsets: Subsets, missing_left: Array, routes: Array) -> None:
+    for node, route in enumerate(routes):
+        own = subsets.categories[subsets.starts[node] : subsets.starts[node + 1]]
+        mask, fits = -1 if missing_left[node] else _MASK_MARK, len(own) > 0
+        for category in own:
+            mask, fits = mask ^ 1 << min(int(category), MASKED), fits and category < MASKED
+        if fits:
+            route.threshold = from_bits(mask)
+
+
 @adjustment
 def _subsets_from(subsets: Subsets, root: int, _none: Any) -> Any:
     return Subsets(subsets.starts[root:], subsets.categories)
@@ -71,8 +98,10 @@ def is_split(routes: Array, node: int) -> bool:
 def _by_subset(
     subsets: Subsets, route: Record, node: int, value: float, missing_left: Array, child: int
 ) -> int:
-    if not math.isnan(route.threshold) or route.feature < 0:
-        return child
+    bits, category = bits_of(route.threshold), value if 0.0 <= value < MASKED else float(MASKED)
+    has_mask, side = bits & _MASK_MARK == _MASK_MARK, bits >> int(category) & 1
+    if has_mask | (not math.isnan(route.threshold)) | (route.feature < 0):
+        return choose(has_mask, choose(side != 0, node + 1, route.right), child)
     own = subsets.categories[subsets.starts[at(node)] : subsets.starts[at(node + 1)]]
     is_listed = own[at(min(count_below(own, value), len(own) - 1))] == value
     return choose(is_listed != (missing_left[at(node)] != 0), node + 1, route.right)

@@ -76,7 +76,7 @@ def _their_tree(tree: Tree, names: list[str], pattern: Any) -> TheirTree:
             nodes[field] = getattr(tree, field)
     shape = tree.n_features, tree.n_classes.astype(np.intp), tree.n_outputs
     theirs = TheirTree(*shape, *pattern.__reduce__()[1][3:])
-    depth = tree.compute_node_depths().max() - 1  # a loaded forest's `max_depth` is unchecked
+    depth = tree.compute_node_depths().max() - 1  # a loaded forest's `max_depth` may be wrong
     state = {"max_depth": depth, "node_count": tree.node_count, "nodes": nodes}
     theirs.__setstate__({**state, "values": tree.value.copy()})
     return theirs

@@ -71,7 +71,8 @@ def _read_subsets(nodes: Nodes, held: Held) -> Subsets:
     starts = first_entries(nodes)[children]
     spans = starts, starts + nodes.sizes[children]
     found = held.read(_category_keys, *spans, splits, routes["feature"])
-    keys = np.unique(np.concatenate([own for _, own in found]))
+    keys = np.sort(np.concatenate([own for _, own in found]))  # `unique` would hash, more slowly
+    keys = keys[np.diff(keys, prepend=NONE) > 0]
     starts = np.searchsorted(keys, np.arange(len(nodes.sizes) + 1) << 32)
     return Subsets(starts, (keys & 0xFFFFFFFF).astype(np.float32))
 

@@ -169,7 +169,7 @@ def _number_categories(categories: np.ndarray, column: Column) -> np.ndarray:
         sought = _comparable(categories.dtype, distinct)
         places = np.minimum(np.searchsorted(categories, sought), len(categories) - 1)
         numbers[:-1] = np.where(categories[places] == distinct, places, np.nan)
-    return numbers[index]
+    return numbers.take(index)
 
 
 @compiled

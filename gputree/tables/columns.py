@@ -97,8 +97,10 @@ def _factorize(series: nw.Series) -> tuple[np.ndarray, np.ndarray]:
     """Each library's own hashing is several times faster than narwhals' way through all three."""
     native = series.to_native()
     if series.implementation.is_pandas_like():
-        index, distinct = native.factorize()
         listed = getattr(native.dtype, "categories", None)
+        if listed is not None and listed.inferred_type == "string" and len(listed) < len(native):
+            return listed.to_numpy(object), native.array.codes.astype(np.intp)
+        index, distinct = native.factorize()
         if listed is not None and listed.inferred_type.startswith("mixed"):
             distinct = distinct.astype(str)  # whichever of the kinds these rows happen to have
         return distinct.to_numpy(object), index
@@ -117,10 +119,12 @@ def _factorize(series: nw.Series) -> tuple[np.ndarray, np.ndarray]:
     if series.dtype == nw.String:  # a Categorical would leave its values in Polars' global pool
         kind = polars.Enum(distinct)
         coded, distinct = native.cast(kind), distinct.cast(kind)
-    numbers = np.full((distinct.to_physical().max() or 0) + 2, NONE)
-    numbers[distinct.to_physical().to_numpy()] = np.arange(len(distinct))
-    codes = coded.to_physical().cast(polars.Int64).fill_null(NONE).to_numpy()
-    return np.fromiter(distinct.to_list(), object), numbers[codes]
+    found = distinct.to_physical().to_numpy()
+    numbers = np.full(int(found.max(initial=0)) + 2, NONE)
+    numbers[found] = np.arange(len(distinct))
+    codes = coded.to_physical()
+    codes = codes.cast(polars.Int64).fill_null(NONE) if codes.null_count() else codes
+    return np.fromiter(distinct.to_list(), object), numbers.take(codes.to_numpy())
 
 
 def _column_of_objects(distinct: np.ndarray, index: np.ndarray, is_category: bool) -> Column:

@@ -25,7 +25,7 @@ from gputree.workers import Workers, spans_of, thread_count
 
 FLOAT_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 MAX_FEATURES = 2**29  # a draw shares 64 bits with a position
-_SMALL_CELLS = 1 << 16
+_SMALL_CELLS = 1 << 19
 _THREADED_ROWS = 1 << 15
 
 Result = TypeVar("Result")
@@ -151,11 +151,15 @@ def _small_as_matrix(source: Any) -> Any:
         return source
     native, library = source.to_native(), source.implementation
     if library.is_pandas():
-        if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(native.dtypes)):
-            return native.to_numpy(float)
+        if all(map(_is_plain_number, kinds := set(native.dtypes.tolist()))):
+            return native.to_numpy(np.result_type(np.float32, *kinds))
     elif library.is_polars() and all(kind.is_float() for kind in set(native.dtypes)):
         return native.to_numpy()
     return source
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.itemsize <= 8
 
 
 def _was_rounded(source: Any, floats: Any) -> bool:
@@ -175,22 +179,31 @@ def each_column(
             "Categorical features not supported with sparse inputs, nor are dates."
         )
     names, features = names_of(source), np.flatnonzero(wanted).tolist()
-    read: Callable[[Any], Column]
-    if names is None:
-        read, matrix = column_of_array, to_host(source)
-        columns = [matrix[:, feature] for feature in features]
-    else:
-        read, columns = column_of_series, [source.get_column(names[f]) for f in features]
+    columns = _columns_of(source, names, features)
     results: list[Any] = [None] * len(features)
 
     def convert_one(span: slice) -> None:
-        feature = features[span.start]
+        feature, given = features[span.start], columns[span.start]
+        read = column_of_array if isinstance(given, np.ndarray) else column_of_series
         with blaming(names, feature):
-            results[span.start] = convert(feature, read(columns[span.start]))
+            results[span.start] = convert(feature, read(given))
 
     with Workers(thread_count(n_jobs) if source.shape[0] > _THREADED_ROWS else 1) as workers:
         workers.run(convert_one, spans_of(len(features), 1))
     return results
+
+
+def _columns_of(source: Any, names: list[Any] | None, features: list[int]) -> list[Any]:
+    """Arrays or narwhals' series. Those cost more than a short pandas column of numbers does."""
+    if names is None:
+        matrix = to_host(source)
+        return [matrix[:, feature] for feature in features]
+    if not source.implementation.is_pandas():
+        return [source.get_column(names[feature]) for feature in features]
+    return [
+        own.values if _is_plain_number(own.dtype) else nw.from_native(own, series_only=True)
+        for own in map(source.to_native().__getitem__, map(names.__getitem__, features))
+    ]
 
 
 @contextmanager
