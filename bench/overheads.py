@@ -11,29 +11,32 @@ from bench import peers
 from bench.measure import median_seconds, with_peak_memory
 from gputree.generated import generated_table
 
-_FIT_IRIS = """
-from sklearn.datasets import load_iris
-from {} import DecisionTreeClassifier
-DecisionTreeClassifier().fit(*load_iris(return_X_y=True))
-"""
 _FIT_LARGE = """
-from gputree import DecisionTreeClassifier
-from gputree.generated import generated_table
-DecisionTreeClassifier(device="cpu").fit(*generated_table(100_000))
-"""
-_FIT_FRAME = """
-import pandas
-from gputree import DecisionTreeClassifier
+import gputree
 from gputree.generated import generated_table
 X, y = generated_table(100_000)
-frame = pandas.DataFrame(X).add_prefix("x").assign(kind=(X[:, 0] * 99).round().astype(str))
-DecisionTreeClassifier(device="cpu").fit(frame, y)
+{1}
+gputree.{0}.fit(X, y)
 """
+_WITH_TEXT = """import pandas
+X = pandas.DataFrame(X).add_prefix("x").assign(kind=(X[:, 0] * 99).round().astype(str))"""
+_FIT_IRIS = """
+from sklearn.datasets import load_iris
+import {0}
+{0}.{1}.fit(*load_iris(return_X_y=True))
+"""
+_STARTED = {  # and where scikit-learn has it
+    "DecisionTreeClassifier()": "sklearn.tree",
+    "RandomForestClassifier(2)": "sklearn.ensemble",
+    "ExtraTreesClassifier(2)": "sklearn.ensemble",
+    "HistGradientBoostingClassifier(max_iter=2)": "sklearn.ensemble",
+    "C50Classifier()": None,
+}
 
 
 def _process_seconds(code, repeats, **environment):
     command, environment = [sys.executable, "-c", code], {**os.environ, **environment}
-    return median_seconds(lambda: subprocess.run(command, env=environment, check=True), repeats)
+    return median_seconds(lambda: subprocess.run(command, env=environment, check=True), repeats, 60)
 
 
 def _show(job, ours, theirs):
@@ -52,17 +55,27 @@ def _small_calls():
     _show("predict one row", *(median_seconds(lambda m=m: m.predict(X[:1]), 5001) for m in models))
 
 
+def _first_seconds(code):
+    with tempfile.TemporaryDirectory() as empty:
+        return _process_seconds(code, 1, NUMBA_CACHE_DIR=empty)
+
+
 def _starting():
-    ours, theirs = _FIT_IRIS.format("gputree"), _FIT_IRIS.format("sklearn.tree")
-    _show("new process, fit iris", _process_seconds(ours, 5), _process_seconds(theirs, 5))
-    for job, code in (
-        ("iris", ours),
-        ("100k rows", _FIT_LARGE),
-        ("100k rows with text", _FIT_FRAME),
-    ):
-        with tempfile.TemporaryDirectory() as empty:
-            seconds = _process_seconds(code, 1, NUMBA_CACHE_DIR=empty)
-        print(f"first process ever, {job}: {seconds:.1f} s")
+    print("a process that fits: the first ever on 100,000 rows, and a later one on iris")
+    for model, peer in _STARTED.items():
+        first = _first_seconds(_FIT_LARGE.format(model, ""))
+        later = _process_seconds(_FIT_IRIS.format("gputree", model), 5)
+        theirs = (
+            f", scikit-learn {_process_seconds(_FIT_IRIS.format(peer, model), 3):.2f} s"
+            if peer
+            else ""
+        )
+        print(f"  {model:44}{first:5.1f} s, then {later:.2f} s{theirs}", flush=True)
+    tree = next(iter(_STARTED))
+    print(
+        f"the first tree ever, on iris: {_first_seconds(_FIT_IRIS.format('gputree', tree)):.1f} s"
+    )
+    print(f"  and with a text column: {_first_seconds(_FIT_LARGE.format(tree, _WITH_TEXT)):.1f} s")
 
 
 def _scaling(device):

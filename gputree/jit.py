@@ -64,7 +64,8 @@ def adjustment(function: Function) -> Function:
 
 def compiled(function: Function) -> Function:
     """Compile a CPU function that Python calls. It runs without the GIL."""
-    return cached(functools.partial(numba.njit, nogil=True, **_FLAGS), function)
+    # Left unset, `forceinline` would be inherited from a compiled caller.
+    return cached(functools.partial(numba.njit, nogil=True, forceinline=False, **_FLAGS), function)
 
 
 def cached(jit: Callable[..., Any], function: Callable[..., Any]) -> Any:

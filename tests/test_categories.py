@@ -118,3 +118,14 @@ def test_a_node_that_draws_only_an_identifier_draws_again(device, splitter):
     model = DecisionTreeClassifier(max_features=1, splitter=splitter, random_state=0, device=device)
     tree = model.fit(X, y).tree_
     assert tree.n_node_samples[tree.feature == 1].max(initial=0) < 4
+
+
+@pytest.mark.parametrize("n_categories", [49, 50, 51, 52, 70])
+def test_a_subset_is_followed_alike_on_both_sides_of_the_masks_limit(n_categories, cupy):
+    random = np.random.default_rng(n_categories)
+    X = np.append(np.arange(n_categories), np.nan).repeat(3)[:, None]
+    y = random.permutation(n_categories + 1).repeat(3)
+    model = DecisionTreeRegressor(categorical_features=[0], category_penalty=0).fit(X, y)
+    assert_array_equal(model.predict(X), y)
+    assert_array_equal(model.predict(cupy.asarray(X)).get(), y)
+    assert model.predict([[1000.0]]) == y[-1]

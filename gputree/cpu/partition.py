@@ -9,6 +9,7 @@ from gputree.engine.partition import (
     child_anchor,
     child_range,
     copy_entry,
+    copy_into,
     destinations,
     settle_side,
 )
@@ -90,16 +91,10 @@ def scatter(
 
 @inlined
 def copy_entries(rules: Rules, source: Entries, start: int, stop: int, target: Entries) -> None:
-    _copy(source.rows[start:stop], target.rows[start:stop])
-    _copy(source.targets[start:stop], target.targets[start:stop])
+    copy_into(source.rows[start:stop], target.rows[start:stop])
+    copy_into(source.targets[start:stop], target.targets[start:stop])
     if rules.weighted:
-        _copy(source.weights[start:stop], target.weights[start:stop])
-
-
-@inlined
-def _copy(source: Array, target: Array) -> None:
-    for index in range(len(source)):
-        target[index] = source[index]
+        copy_into(source.weights[start:stop], target.weights[start:stop])
 
 
 @compiled

@@ -36,6 +36,13 @@ def child_anchor(node: Record, cut: Record, parted: Entries, side: int) -> int:
 
 
 @inlined
+def copy_into(source: Array, target: Array) -> None:
+    """Assigning to a slice would take seconds to compile."""
+    for index in range(len(source)):
+        target[index] = source[index]
+
+
+@inlined
 def copy_entry(rules: Rules, source: Entries, origin: int, target: Entries, place: int) -> None:
     target.rows[at(place)] = source.rows[at(origin)]
     target.targets[at(place)] = source.targets[at(origin)]

@@ -47,6 +47,12 @@ def _header_of(X: Any) -> Any:
     return X.header if is_spread(X) else X
 
 
+@functools.cache
+def defaults_of(kind: type) -> dict[str, Any]:
+    listed = inspect.signature(kind).parameters.values()
+    return {each.name: each.default for each in listed if each.default is not each.empty}
+
+
 def by_partition(method: Method) -> Method:
     """Let a method that predicts row by row take a Dask collection, and give a lazy one."""
 
@@ -75,9 +81,7 @@ class TableEstimator(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A stored model takes the default of each parameter that it lacks."""
-        listed = inspect.signature(type(self)).parameters.values()
-        defaults = {each.name: each.default for each in listed if each.default is not each.empty}
-        super().__setstate__({**defaults, **state})
+        super().__setstate__({**defaults_of(type(self)), **state})
 
     def _all_or_nothing(self, fit: Callable[..., None], examples: tuple, *options: Any) -> Self:
         """`examples` are X, y and their weights, and perhaps three more to validate on."""

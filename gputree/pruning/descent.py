@@ -12,6 +12,7 @@ import numpy as np
 
 from gputree.cpu.intrinsics import LOOKAHEAD, prefetch_value
 from gputree.engine.arithmetic import at, choose, wide
+from gputree.engine.partition import copy_into
 from gputree.engine.records import NONE, Array, Record, record
 from gputree.engine.subsets import tally_code
 from gputree.engine.table import Table, value_at
@@ -181,12 +182,6 @@ def heaviest_group(descent: Descent, frame: Record) -> Record:
 
 
 @inlined
-def _copy(source: Array, target: Array) -> None:
-    for position in range(len(source)):
-        target[position] = source[position]
-
-
-@inlined
 def _sort_by_group(descent: Descent, frame: Record, seen: Array) -> None:
     groups, heaviest = descent.groups, heaviest_group(descent, frame)
     # The heaviest becomes the first group. The place after the last stands for the shared entries.
@@ -209,8 +204,8 @@ def _sort_by_group(descent: Descent, frame: Record, seen: Array) -> None:
     for group in groups[frame.first : frame.end]:
         group.start -= group.size
     middle = frame.stop - frame.n_shared
-    _copy(descent.spare[frame.start : middle], descent.entries[frame.start :])
-    _copy(descent.spare[middle : frame.stop], descent.aside[frame.aside :])
+    copy_into(descent.spare[frame.start : middle], descent.entries[frame.start :])
+    copy_into(descent.spare[middle : frame.stop], descent.aside[frame.aside :])
 
 
 @compiled
@@ -246,7 +241,7 @@ def advance(descent: Descent, table: Table) -> bool:
             entries[at(place - 1)] = entries[at(position)]
             place -= not math.isnan(value_at(table, entries[at(position)].row, feature))
     if frame.group == frame.first:
-        _copy(aside[: len(aside) * (frame.end > frame.first)], entries[frame.start :])
+        copy_into(aside[: len(aside) * (frame.end > frame.first)], entries[frame.start :])
         return False
     frame.group -= 1
     group = descent.groups[frame.group]

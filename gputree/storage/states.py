@@ -3,7 +3,6 @@
 A JSON object has one key, which names the kind of value. Everything else stands for itself.
 """
 
-import inspect
 import math
 import warnings
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 import gputree
-from gputree.estimators.common import TableEstimator
+from gputree.estimators.common import TableEstimator, defaults_of
 from gputree.forests.forest import Forest
 from gputree.grove import Grove
 from gputree.rules.book import RuleBook
@@ -33,14 +32,14 @@ class Encoder:
     def model(self, model: Any) -> Any:
         """A parameter that only a pickle could hold steered the fit, and is of no use after it."""
         state = dict(sorted(model.__getstate__().items()))
-        for name, parameter in inspect.signature(type(model)).parameters.items():
+        for name, default in defaults_of(type(model)).items():
             if hasattr(state[name], "to_list"):  # an Index or a Series
                 state[name] = state[name].to_list()
             try:
                 Encoder().value(state[name])
             except TypeError:
                 warnings.warn(f"{name}={state[name]!r} is saved as its default.", stacklevel=3)
-                state[name] = parameter.default
+                state[name] = default
         if "_scored_by" in state and callable(state["_scored_by"][1]):
             state["_scored_by"] = ()
         state.pop("_metadata_request", None)
@@ -63,13 +62,15 @@ class Encoder:
         return {"array": [little.dtype.str, array.shape, start]}
 
     def value(self, value: Any) -> Any:
+        if value is None or type(value) in (bool, int, str):
+            return value
         if isinstance(value, np.ndarray):
             return self._array(value)
         if isinstance(value, np.generic) and not isinstance(value, str):
             return {"scalar": self._array(np.asarray(value))}
         if isinstance(value, float) and not math.isfinite(value):
             return {"float": str(value)}
-        if value is None or isinstance(value, int | float | str):
+        if isinstance(value, int | float | str):
             return value
         if isinstance(value, np.dtype):
             return {"dtype": value.str}

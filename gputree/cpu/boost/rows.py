@@ -5,6 +5,7 @@ from gputree.engine.arithmetic import at, choose, count_below
 from gputree.engine.boost.gains import goes_left
 from gputree.engine.boost.losses import is_drawn
 from gputree.engine.boost.records import N_CODES, PINBALL, Rules, Sample
+from gputree.engine.partition import copy_into
 from gputree.engine.records import NONE, Array
 from gputree.jit import compiled, inlined
 
@@ -20,19 +21,13 @@ def transpose(by_row: Array, start: int, stop: int, by_feature: Array) -> None:
 
 
 @inlined
-def _append(spare: Array, rows: Array) -> None:
-    for position in range(len(rows)):
-        rows[position] = spare[position]
-
-
-@inlined
 def list_rows(rules: Rules, sample: Sample, seed: int, room: Room) -> None:
     rows, spare, n_drawn = room.rows, room.spare, 0
     for position in range(len(rows)):
         row = room.first_row + position
         rows[at(n_drawn)] = spare[at(position - n_drawn)] = row
         n_drawn += is_drawn(rules, sample, seed, at(row))
-    _append(spare, rows[n_drawn:])
+    copy_into(spare[: len(rows) - n_drawn], rows[n_drawn:])
     root = room.ranges[0]
     root[0], root[1], root[2], root[3] = 0, n_drawn, n_drawn, len(rows)
 
@@ -44,7 +39,7 @@ def _divide(codes: Array, sides: Array, rows: Array, spare: Array) -> int:
         row = rows[position]
         rows[at(n_left)] = spare[at(position - n_left)] = row
         n_left += sides[codes[at(row)]]
-    _append(spare, rows[n_left:])
+    copy_into(spare[: len(rows) - n_left], rows[n_left:])
     return n_left
 
 
