@@ -1,5 +1,6 @@
 """The costs at the two ends: tiny calls and starting up, and ten times the rows."""
 
+import math
 import os
 import subprocess
 import sys
@@ -65,17 +66,14 @@ def _starting():
     for model, peer in _STARTED.items():
         first = _first_seconds(_FIT_LARGE.format(model, ""))
         later = _process_seconds(_FIT_IRIS.format("gputree", model), 5)
-        theirs = (
-            f", scikit-learn {_process_seconds(_FIT_IRIS.format(peer, model), 3):.2f} s"
-            if peer
-            else ""
-        )
-        print(f"  {model:44}{first:5.1f} s, then {later:.2f} s{theirs}", flush=True)
+        theirs = _process_seconds(_FIT_IRIS.format(peer, model), 5) if peer else math.nan
+        print(f"  {model:44}{first:5.1f} s, then {later:.2f} s; scikit-learn {theirs:.2f} s")
     tree = next(iter(_STARTED))
-    print(
-        f"the first tree ever, on iris: {_first_seconds(_FIT_IRIS.format('gputree', tree)):.1f} s"
-    )
-    print(f"  and with a text column: {_first_seconds(_FIT_LARGE.format(tree, _WITH_TEXT)):.1f} s")
+    for table, code in (
+        ("iris", _FIT_IRIS.format("gputree", tree)),
+        ("100,000 rows with a text column", _FIT_LARGE.format(tree, _WITH_TEXT)),
+    ):
+        print(f"the first tree ever, on {table}: {_first_seconds(code):.1f} s")
 
 
 def _scaling(device):

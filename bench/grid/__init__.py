@@ -63,7 +63,7 @@ def results_of(cell, timings, patience):
             done = {timing.job: timing for timing in timings[name] if timing}
             if own.job in done:
                 theirs[name] = done[own.job]
-            elif timings[name][-1] is None and _next_job(name, ours, done) == step:
+            elif None in timings[name] and _next_job(name, ours, done) == step:
                 theirs[name] = cells.Timing(own.job, patience)
                 stopped.add(name)
         if theirs:
@@ -87,12 +87,14 @@ def measure(chosen, allowed, least_patience):
             if not (names := [name for name in cells.libraries(cell) if name in allowed]):
                 continue
             print(*cell, file=sys.stderr, flush=True)
-            timings = {"gputree": list(processes["gputree"].stream(cells.times, "gputree", cell))}
-            patience = max(least_patience, 3 * max(own.seconds for own in timings["gputree"]))
-            for name in names[1:]:
-                steps = processes[name].stream(cells.times, name, cell, timeout=patience)
-                timings[name] = list(steps)
-            yield from results_of(cell, timings, patience)
+            ours = _timings(processes["gputree"], "gputree", cell, None)
+            patience = max(least_patience, 3 * max(own.seconds for own in ours))
+            theirs = {name: _timings(processes[name], name, cell, patience) for name in names[1:]}
+            yield from results_of(cell, {"gputree": ours, **theirs}, patience)
+
+
+def _timings(process, library, cell, patience):
+    return list(process.stream(cells.times, library, cell, timeout=patience))[1:]
 
 
 def show(results):

@@ -55,6 +55,8 @@ class Timing(NamedTuple):
     score: float | None = None
 
 
+READY = Timing("ready", 0.0)  # so that making the table counts against no job's time limit
+
 _FIT_SCRIPT = """
 import sys, joblib, pandas
 from sklearn.model_selection import train_test_split
@@ -128,6 +130,7 @@ def _library_times(library, cell, folder):
     kept = (X[:KEPT_ROWS], train.y[:KEPT_ROWS]) if is_cut else (X, train.y)
     if is_ours or is_cut:
         model.fit(*kept).predict(X_test[:KEPT_ROWS])
+    yield READY
     if not is_cut:
         yield Timing("fit", _seconds(model.fit, *kept), model.score(X_test, test.y))
     yield Timing("predict", _seconds(model.predict, X_test))
@@ -167,6 +170,7 @@ def _command_times(library, cell, folder):
             ("-c", _FIT_SCRIPT, blank, csv, model),
             ("-c", _PREDICT_SCRIPT, model, csv, out),
         )
+    yield READY
     for job, arguments in ("fit", fit), ("predict", predict):
         yield Timing(job, median_seconds(partial(_run_python, *arguments), 3, 3))
 

@@ -47,8 +47,12 @@ def _header_of(X: Any) -> Any:
     return X.header if is_spread(X) else X
 
 
+def defaults_of(model: Any) -> dict[str, Any]:
+    return _defaults_in(model.__class__)
+
+
 @functools.cache
-def defaults_of(kind: type) -> dict[str, Any]:
+def _defaults_in(kind: type) -> dict[str, Any]:
     listed = inspect.signature(kind).parameters.values()
     return {each.name: each.default for each in listed if each.default is not each.empty}
 
@@ -81,7 +85,7 @@ class TableEstimator(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A stored model takes the default of each parameter that it lacks."""
-        super().__setstate__({**defaults_of(type(self)), **state})
+        super().__setstate__({**defaults_of(self), **state})
 
     def _all_or_nothing(self, fit: Callable[..., None], examples: tuple, *options: Any) -> Self:
         """`examples` are X, y and their weights, and perhaps three more to validate on."""

@@ -32,7 +32,7 @@ class Encoder:
     def model(self, model: Any) -> Any:
         """A parameter that only a pickle could hold steered the fit, and is of no use after it."""
         state = dict(sorted(model.__getstate__().items()))
-        for name, default in defaults_of(type(model)).items():
+        for name, default in defaults_of(model).items():
             if hasattr(state[name], "to_list"):  # an Index or a Series
                 state[name] = state[name].to_list()
             try:
