@@ -31,7 +31,7 @@ def _is_float_matrix(X: Any) -> bool:
 
 
 def _refuse_another_order(expected: list[str], names: list[Any] | None) -> None:
-    if names and names != expected and set(names) == set(expected):
+    if names and set(names) == set(expected):
         moved = [
             (ours, theirs) for ours, theirs in zip(expected, names, strict=False) if ours != theirs
         ]
@@ -159,7 +159,10 @@ class TableEstimator(BaseEstimator):
 
     def _check_columns(self, X: Any, source: Any, checks_names: bool) -> None:
         if checks_names:
-            _refuse_another_order(self.feature_names_in_.tolist(), tables.names_of(source))
+            expected, names = self.feature_names_in_.tolist(), tables.names_of(source)
+            if names == expected:  # which spares scikit-learn's slow check
+                return
+            _refuse_another_order(expected, names)
         given = X if hasattr(X, "columns") else _header_of(source)
         validate_data(self, given, reset=False, skip_check_array=True)
 

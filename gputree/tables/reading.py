@@ -194,16 +194,23 @@ def each_column(
 
 
 def _columns_of(source: Any, names: list[Any] | None, features: list[int]) -> list[Any]:
-    """Arrays or narwhals' series. Those cost more than a short pandas column of numbers does."""
+    """Arrays, or narwhals' series. Those cost more than a short column of plain numbers does."""
     if names is None:
         matrix = to_host(source)
         return [matrix[:, feature] for feature in features]
-    if not source.implementation.is_pandas():
-        return [source.get_column(names[feature]) for feature in features]
-    return [
-        own.values if _is_plain_number(own.dtype) else nw.from_native(own, series_only=True)
-        for own in map(source.to_native().__getitem__, map(names.__getitem__, features))
-    ]
+    native, library = source.to_native(), source.implementation
+
+    def column(name: Any) -> Any:
+        if library.is_pandas():
+            own = native[name]
+            return (
+                own.values if _is_plain_number(own.dtype) else nw.from_native(own, series_only=True)
+            )
+        if library.is_polars() and (own := native.get_column(name)).dtype.is_float():
+            return own.to_numpy()
+        return source.get_column(name)
+
+    return [column(names[feature]) for feature in features]
 
 
 @contextmanager
