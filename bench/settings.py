@@ -43,8 +43,6 @@ def _beside_scikit_learn():
         "monotonic": ("DecisionTreeRegressor", {"monotonic_cst": np.arange(28) // 4 == 1}, y),
         "three targets": ("DecisionTreeRegressor", {}, outputs),
         "three labels": ("DecisionTreeClassifier", {}, outputs > 0),
-        "extra regressor": ("ExtraTreeRegressor", {}, y),
-        "extra classifier": ("ExtraTreeClassifier", {}, y > 0),
     }
     print(f"{len(X):,} × {X.shape[1]}, no depth limit, on the CPU")
     for name, (kind, settings, targets) in jobs.items():

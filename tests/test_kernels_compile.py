@@ -1,4 +1,4 @@
-"""Every kernel, in every signature that the host code launches, through NVIDIA's compiler."""
+"""Every kernel, in the signatures that a varied workload launches, through NVIDIA's compiler."""
 
 import importlib.metadata
 import json
