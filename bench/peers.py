@@ -13,18 +13,6 @@ def _kind(module, name, n_classes):
     return getattr(module, name + ("Classifier" if n_classes else "Regressor"))
 
 
-def _gputree(n_classes, depth, device):
-    import gputree
-
-    return _kind(gputree, "DecisionTree", n_classes)(max_depth=depth, device=device)
-
-
-def _scikit_learn(n_classes, depth, _device):
-    from sklearn import tree
-
-    return _kind(tree, "DecisionTree", n_classes)(max_depth=depth, random_state=0)
-
-
 def _onedal(n_classes, depth, _device):
     from sklearnex import ensemble
 
@@ -140,9 +128,13 @@ _FORESTS = {
 }
 CLASSIC = {"id3": "ID3", "c4.5": "C45", "c5.0": "C50"}
 MODELS = {
-    "tree": dict(
-        zip(LIBRARIES, (_gputree, _scikit_learn, _onedal, _xgboost, _lightgbm), strict=True)
-    ),
+    "tree": {
+        "gputree": _single("gputree", "DecisionTree"),
+        "scikit-learn": _single("sklearn.tree", "DecisionTree", random_state=0),
+        "oneDAL": _onedal,
+        "XGBoost": _xgboost,
+        "LightGBM": _lightgbm,
+    },
     "extra-tree": {
         "gputree": _single("gputree", "ExtraTree", random_state=0),
         "scikit-learn": _single("sklearn.tree", "ExtraTree", random_state=0),

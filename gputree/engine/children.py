@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from gputree.engine.arithmetic import product
 from gputree.engine.constraints import bound_child
 from gputree.engine.draws import hashed
+from gputree.engine.fixed_point import half_span
 from gputree.engine.records import NONE, Record, Rules
 from gputree.engine.subtree import may_split
 from gputree.jit import inlined
@@ -22,9 +22,7 @@ class Borders(NamedTuple):
 @inlined
 def _outgrows_frame(rules: Rules, share: float, frame: Record, extent: Record) -> bool:
     """Whether a node's weights or targets span so little of its frame that they lose precision."""
-    own = product(extent.high, 0.5) - product(extent.low, 0.5)
-    inherited = product(frame.high, 0.5) - product(frame.low, 0.5)
-    is_narrow = rules.n_classes == 0 and own < inherited * share
+    is_narrow = rules.n_classes == 0 and half_span(extent) < half_span(frame) * share
     return is_narrow or extent.heaviest < frame.heaviest * share
 
 

@@ -62,15 +62,13 @@ class Encoder:
         return {"array": [little.dtype.str, array.shape, start]}
 
     def value(self, value: Any) -> Any:
-        if value is None or type(value) in (bool, int, str):
-            return value
         if isinstance(value, np.ndarray):
             return self._array(value)
         if isinstance(value, np.generic) and not isinstance(value, str):
             return {"scalar": self._array(np.asarray(value))}
         if isinstance(value, float) and not math.isfinite(value):
             return {"float": str(value)}
-        if isinstance(value, int | float | str):
+        if value is None or isinstance(value, int | float | str):
             return value
         if isinstance(value, np.dtype):
             return {"dtype": value.str}
