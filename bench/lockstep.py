@@ -122,8 +122,9 @@ class Lockstep:
     def _mirror(self):
         """A GPU backend in the CPU's state, and its entries."""
         from gputree.kernels.backend import CudaBackend
+        from gputree.kernels.memory import upload
         from gputree.kernels.quantize import words_of
-        from gputree.kernels.runtime import cupy, upload
+        from gputree.kernels.runtime import cupy
 
         cpu = self._cpu
         entries = Entries(*map(cupy.asarray, cpu.entries))

@@ -4,6 +4,7 @@ Each call covers a batch of nodes. Arguments and results are small host arrays o
 `engine.records`; the table, its codes, the entries and the histograms stay with the backend.
 """
 
+from contextlib import AbstractContextManager
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
@@ -44,9 +45,6 @@ class Backend(Protocol):
 
     def reserve(self, n_trees: int, n_slots: int) -> None:
         """Give each tree of the batch its own codes, and make room for `n_slots` histograms."""
-
-    def batch_size(self, n_entries: int) -> int:
-        """How many trees of that size should grow together."""
 
     def zoom(self, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray) -> None:
         """Bin one feature of each node again, on that node's own values."""
@@ -106,7 +104,13 @@ class Solo(Protocol):
 
 
 class Device(Backend, Protocol):
-    """One machine's backend. Classic trees need that, and a cluster needs some stages in halves."""
+    """One machine's backend. Forests and classic trees need one, and so does a cluster's worker."""
+
+    def plan_teams(self, n_trees: int, n_entries: int, n_threads: int) -> tuple[int, int]:
+        """How many teams should grow a forest's trees of that size, and how many in a batch."""
+
+    def fork(self, team: int, workers: Workers) -> AbstractContextManager[Backend]:
+        """One team's backend, with the same table and bins. This one has grown no tree."""
 
     def start_on(
         self, entries: Entries, rules: Rules, rows: np.ndarray, codes: Any, sources: np.ndarray

@@ -2,8 +2,8 @@
 
     python -m tests.compile_kernels FOLDER 75 90
 
-Typing, compiling, linking, caching and argument packing are the real ones. It reads
-FOLDER/launches, and writes to FOLDER/report each kernel's PTX and what `ptxas -v` says of it.
+Typing, compiling, linking and caching are the real ones. It reads FOLDER/launches, and
+writes to FOLDER/report each kernel's PTX and what `ptxas -v` says of it.
 """
 
 import importlib
@@ -15,25 +15,20 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 from cuda.pathfinder import find_nvidia_binary_utility
 
-from tests.emulator import arrays, language
+from tests.emulator import arrays, driver
 
 
 def replace_driver(capability):
-    """Returns the stand-in for the driver's launch."""
-    from numba.cuda import api, dispatcher
+    from numba.cuda import api
     from numba.cuda.cudadrv import devices, runtime
 
-    context = mock.Mock(device=mock.Mock(compute_capability=capability, id=0))
+    context = mock.MagicMock(device=mock.Mock(compute_capability=capability, id=0))
     devices._runtime.get_or_create_context = lambda _number: context
     devices._runtime.ensure_context = mock.MagicMock()
     api.current_context = lambda: context
     runtime.runtime.get_version = lambda: (13, 0)
-    dispatcher.LaunchConfig = mock.Mock()
-    dispatcher.launch = mock.Mock()
-    return dispatcher.launch
 
 
 def assemble(ptx, architecture):
@@ -47,18 +42,17 @@ def assemble(ptx, architecture):
 
 def main(folder, *capabilities):
     sys.modules["cupy"] = arrays.cupy
-    from gputree.kernels import runtime
+    from gputree.kernels import launch
+    from gputree.kernels.memory import Buffer
 
-    launch = replace_driver(divmod(int(capabilities[0]), 10))
+    replace_driver(divmod(int(capabilities[0]), 10))
+    launch.driver = mock.Mock(cuLaunchKernel=lambda *_: (0,))
     report = {capability: [] for capability in capabilities}
     for (module, name, _), shapes in pickle.loads(Path(folder, "launches").read_bytes()).items():
-        kernel = getattr(importlib.import_module(module), name)
-        arguments = language.map_arrays(lambda a: runtime.Buffer(*a), shapes, language.ArrayShape)
-        kernel.launch(1, runtime.WARP, *arguments)
-        assert all(
-            isinstance(v, int | np.integer) or hasattr(v, "value")
-            for v in launch.call_args.args[3:]
-        )
+        kernel, words = getattr(importlib.import_module(module), name), []
+        arguments = driver.map_arrays(lambda a: Buffer(*a), shapes, driver.ArrayShape)
+        kernel.launch(1, launch.WARP, *arguments)
+        launch.flatten(arguments, [], words)
         compiled = list(kernel.dispatcher.overloads.values())[-1]
         for capability, found in report.items():
             ptx = compiled.inspect_asm(divmod(int(capability), 10))
@@ -67,6 +61,7 @@ def main(folder, *capabilities):
                 {
                     "kernel": f"{module.removeprefix('gputree.kernels.')}.{name}",
                     "architecture": architecture,
+                    "n_parameters": len(words),
                     "ptx": ptx,
                     "ptxas": assemble(ptx, architecture),
                 }

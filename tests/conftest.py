@@ -65,8 +65,9 @@ def tune(monkeypatch):
 @pytest.fixture(autouse=True)
 def _small_blocks(tune):
     if not HAS_GPU:  # two warps show what eight would, in a quarter of the time
-        tune("kernels.runtime", BLOCK_THREADS=64)
+        tune("kernels.launch", BLOCK_THREADS=64)
         tune("kernels.histogram", COUNT_THREADS=64)
+        tune("kernels.staged", THREADS=64)
 
 
 @pytest.fixture

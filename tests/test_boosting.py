@@ -85,7 +85,7 @@ def test_each_device_and_any_team_give_the_same_model(device, case, histogram_by
     request.getfixturevalue("teams")
     tune("cpu.boost.backend", HISTOGRAM_BYTES=histogram_bytes)
     tune("kernels.boost.backend", HISTOGRAM_BYTES=histogram_bytes)
-    tune("kernels.boost.rows", PART_ROWS=200)
+    tune("kernels.boost.rows", THREAD_ROWS=3)
     tune("kernels.histogram", MIN_PART_ROWS=200)
     other = clone(model).set_params(device=device, n_jobs=3).fit(*data)
     assert other.device_ == device

@@ -126,7 +126,7 @@ def test_without_a_gpu_cuda_says_so_and_auto_takes_the_cpu(cupy, monkeypatch, tu
 @needs_emulator
 @pytest.mark.usefixtures("histograms_early")
 def test_launches_grow_with_levels_and_not_with_nodes():
-    from tests.emulator.language import launch_counts
+    from tests.emulator.driver import launch_counts
 
     X = np.arange(2048.0)[:, None]
     launch_counts.clear()

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from gputree.kernels.runtime import Buffer, Kernel, cuda
+from gputree.kernels.launch import Kernel
+from gputree.kernels.memory import Buffer
+from gputree.kernels.runtime import cuda
 from tests.conftest import needs_emulator
 from tests.emulator.scheduler import KernelFault
 
@@ -54,11 +56,11 @@ def test_divergent_threads_and_stray_writes_are_caught(fault, error):
 
 
 def test_host_arrays_and_empty_launches_are_refused(cupy):
-    with pytest.raises(KernelFault, match="ndarray"):
+    with pytest.raises(TypeError, match="ndarray"):
         _faulty.launch(1, 64, 0, np.zeros(64, np.int64))
     with pytest.raises(KernelFault, match="0 blocks"):
         _faulty.launch(0, 64, 0, Buffer(64, np.int64))
     with pytest.raises(KernelFault, match="empty"):
-        Buffer(0, np.int64)
+        _faulty.launch(1, 64, 0, Buffer(0, np.int64))
     with pytest.raises(TypeError, match="host array"):
         cupy.zeros(3)[np.arange(3)]

@@ -238,7 +238,7 @@ def test_fits_in_four_threads_and_in_a_forked_child_match(case):
 @needs_emulator
 @pytest.mark.usefixtures("histograms_early")
 def test_a_forests_trees_share_their_launches_as_far_as_memory_allows(tune):
-    from tests.emulator.language import launch_counts
+    from tests.emulator.driver import launch_counts
 
     def count_launches(n_trees):
         launch_counts.clear()
@@ -267,3 +267,23 @@ def test_a_table_on_the_gpu_trains_there_and_frees_its_memory(case, cupy):
         assert model.device_ == "cpu"
     finally:
         pool.set_limit(0)
+
+
+@pytest.mark.parametrize("case", ["forest, five classes", "forest, regression", "boosting"])
+def test_trees_in_shared_memory_part_float32_rows_as_the_cpu_does(cupy, case):
+    """The thresholds are float64, and the rows lie on both sides of them by one float32 step."""
+    model, (X, y, _) = make_case(case, 150, device="cpu")
+    model.set_params(**{"max_iter" if case == "boosting" else "n_estimators": 5})
+    X = X * [1, 1e38, 1e-46, 1e-40, -1.1, 1]
+    model.fit(X, y)
+    grove = vars(model).get("_grove") or model._forest.grove
+    with np.errstate(over="ignore"):
+        near = grove.ensemble.routes["threshold"].astype(np.float32)
+        rows = np.repeat(X.astype(np.float32), 3, axis=0)
+    random, features = np.random.default_rng(0), grove.ensemble.routes["feature"]
+    for feature in np.unique(features[features >= 0]):
+        own = near[features == feature]
+        steps = [np.nextafter(own, np.float32(end)) for end in (-np.inf, np.inf)]
+        rows[::2, feature] = random.choice(np.concatenate([own, *steps]), len(rows[::2]))
+    sums = grove.sums(cupy.asarray(rows), True, 1).get()
+    assert_array_equal(sums, grove.sums(rows, False, 1))

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from bench.cases import make_case
 from gputree.grow import grower
-from gputree.kernels.runtime import Kernel
+from gputree.kernels.launch import Kernel
 from tests.conftest import needs_emulator
 
 CAPABILITIES = ["75", "90"]
@@ -33,7 +33,7 @@ pytestmark = [
 def compilers(tmp_path_factory):
     import cupy
 
-    from tests.emulator.language import signatures
+    from tests.emulator.driver import signatures
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(grower, "EXACT_TABLE_ROWS", 500)
@@ -55,6 +55,7 @@ def compilers(tmp_path_factory):
         for case in ("forest", "boosting, three classes"):
             model, (X, y, _) = make_case(case, 200, device="cuda", categorical_features=None)
             model.fit(X, y).predict(cupy.asarray(X[:9]))
+            model.predict(cupy.asarray(X[:9].astype("float32")))
     folder = tmp_path_factory.mktemp("kernels")
     # The largest kernel would show nothing more of sparse tables than the others do.
     ours = {
@@ -104,6 +105,13 @@ def test_the_workload_launches_every_kernel(compilers):
 def test_every_launch_compiles(compilers, compiled):
     assert len(compiled) == len(compilers[0])
     assert sum(kernel["kernel"] == "quantize._recode" for kernel in compiled) >= 2
+
+
+def test_launches_pass_the_parameters_that_kernels_declare(compiled):
+    for kernel in compiled:
+        declared = kernel["ptx"].partition(".entry ")[2].partition(")")[0]
+        widths = re.findall(r"\.param \.[ufb](\d+)", declared)
+        assert widths == ["64"] * kernel["n_parameters"], kernel["kernel"]
 
 
 def test_no_product_can_fuse_with_a_sum(compiled):

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gputree.booster.books import Books
+from gputree.booster.books import SLOTS_PER_BATCHED_NODE, Books
 from gputree.booster.seam import refuse_overflow
 from gputree.engine.boost.losses import units_for
 from gputree.engine.boost.records import N_CODES, Grown, Interactions, Rules, most_leaves
-from gputree.engine.records import NONE
 
 
 class BatchedBooster(ABC):
@@ -22,12 +21,12 @@ class BatchedBooster(ABC):
         histogram_bytes: int,
     ) -> tuple[int, ...]:
         """`shape` is the labels and the rows. Returns that of the histograms that it will use."""
-        self._rules, self._limits, self._features = rules, limits, features
+        self._rules, self._features = rules, features
         self._units = [(1.0, 1.0)] * shape[0]
         affordable = histogram_bytes // (8 * len(features) * 3 * N_CODES)
-        self._n_slots = max(2, min(4 * most_leaves(rules, shape[1]), affordable))
-        self._batch_size = max(1, self._n_slots // 4)
-        return self._n_slots, len(features), 3, N_CODES
+        n_slots = max(2, min(SLOTS_PER_BATCHED_NODE * most_leaves(rules, shape[1]), affordable))
+        self._books = Books(rules, limits, features, n_slots)
+        return n_slots, len(features), 3, N_CODES
 
     @abstractmethod
     def find_slopes(self, label: int, units: tuple[float, float]) -> Sequence[int]:
@@ -46,7 +45,7 @@ class BatchedBooster(ABC):
         """A sibling's slot holds the parent's histogram before, and the sibling's after."""
 
     @abstractmethod
-    def _find_cuts(self, books: Books, numbers: np.ndarray) -> np.ndarray:
+    def _find_cuts(self, books: Books, numbers: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         """Each node's best CUT."""
 
     @abstractmethod
@@ -71,42 +70,14 @@ class BatchedBooster(ABC):
             self._units[label] = units
 
     def _grow_tree(self, label: int, seed: int) -> Grown:
-        books = Books(self._rules, self._limits, self._features, self._fill_slopes(label))
+        books, searched = self._books, np.zeros(1, np.int64)
+        books.open(self._fill_slopes(label))
         bins = self._count_root(books, seed)
-        books.plant(bins[:, self._features["n_codes"][0]].copy(), seed, label)
-        if books.nodes["size"][0]:
-            books.nodes["slot"], self._free = 0, list(range(1, self._n_slots))
-            self._search(books, np.zeros(1, np.int64))
-        while len(numbers := books.wanted()[: self._batch_size]):
-            self._split(books, numbers)
+        allowed = books.plant(bins[:, self._features["n_codes"][0]].copy(), seed, label)
+        while books.nodes["size"][0] and (
+            batch := books.advance(searched, self._find_cuts(books, searched, allowed))
+        ):
+            self._partition(books, batch.parted)
+            self._build(books, batch.counted, batch.sibling_slots)
+            searched, allowed = batch.searched, batch.allowed
         return books.finished()
-
-    def _split(self, books: Books, numbers: np.ndarray) -> None:
-        children = books.split(numbers)
-        nodes, slots = books.nodes, books.nodes["slot"]
-        children = np.take_along_axis(children, np.argsort(nodes["size"][children], axis=1), axis=1)
-        goes_on = books.allowed(children[:, 1].copy()).any(axis=1)
-        ended = slots[numbers[~goes_on]]
-        self._free += ended[ended != NONE].tolist()
-        numbers, (smaller, larger) = numbers[goes_on], children[goes_on].T
-        if not len(numbers):
-            return
-        self._partition(books, numbers)
-        inherited = slots[larger] = slots[numbers]
-        counted = np.append(smaller, larger[inherited == NONE])
-        slots[counted] = [self._free.pop() for _ in counted]
-        self._build(
-            books, counted, np.append(inherited, np.full(len(counted) - len(numbers), NONE))
-        )
-        self._search(books, np.append(smaller, larger))
-
-    def _search(self, books: Books, numbers: np.ndarray) -> None:
-        """A node keeps its slot if it has a split, and the next batch would still fit."""
-        cuts = books.cuts[numbers] = self._find_cuts(books, numbers)
-        order = np.argsort(cuts["gain"], kind="stable")
-        n_released = max(
-            np.count_nonzero(cuts["gain"] == 0), 2 * self._batch_size - len(self._free)
-        )
-        released = numbers[order[:n_released]]
-        self._free += books.nodes["slot"][released].tolist()
-        books.nodes["slot"][released] = NONE

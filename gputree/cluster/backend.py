@@ -71,9 +71,6 @@ class ClusterBackend(State):
         self.whole_rows = min(self._lot_rows // _NODES_PER_LOT, fair)
         kept(Shard.start, self._shard, entries, rules)
 
-    def batch_size(self, _n_entries: int) -> int:
-        return 1
-
     def part_rows(self, _n_entries: int) -> int:
         """So a piece is a whole node. The workers cut their own."""
         return MAX_ROWS

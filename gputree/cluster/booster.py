@@ -81,7 +81,7 @@ class ClusterBooster(BatchedBooster):
         return self._histograms[0, 0]
 
     def _partition(self, books: Books, numbers: np.ndarray) -> None:
-        self._tell("split", books.nodes, books.cuts, numbers)
+        self._tell("split", books.nodes, books.cuts, numbers.copy())
 
     def _build(self, books: Books, numbers: np.ndarray, sibling_slots: np.ndarray) -> None:
         first, *others = self._ask("count", numbers)
@@ -95,10 +95,10 @@ class ClusterBooster(BatchedBooster):
             if sibling != NONE:
                 self._histograms[sibling] -= own
 
-    def _find_cuts(self, books: Books, numbers: np.ndarray) -> np.ndarray:
+    def _find_cuts(self, books: Books, numbers: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         cuts, room = np.zeros(len(numbers), CUT), _Room(*np.empty((2, N_CODES), np.int64))
         fixed = self._rules, books.scale, self._features, self._histograms
-        _search(*fixed, books.nodes[numbers], books.allowed(numbers), room, cuts)
+        _search(*fixed, books.nodes[numbers], allowed, room, cuts)
         return cuts
 
     def reach_leaves(self, tree: Grown, label: int, seed: int) -> None:

@@ -1,7 +1,9 @@
 """The `Backend` that runs on CPU threads."""
 
+import contextlib
 import copy
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,9 @@ HISTOGRAM_BYTES = 64 << 20
 BATCH_ENTRIES = 1 << 17  # more trees at once cost less Python, and more cache misses
 _BATCH_CODES = 1 << 25
 _PRESORTED_BYTES = 40  # per value
+# Each batch in progress has its own codes and entries. Beyond this, threads share batches.
+CONCURRENT_BYTES = 4 << 30
+_BATCHES_PER_TEAM = 4
 
 
 class CpuBackend(State):
@@ -31,11 +36,16 @@ class CpuBackend(State):
         self._first_codes: np.ndarray | None = None
         self._picked_codes: np.ndarray | None = None
 
-    def fork(self, workers: Workers) -> "CpuBackend":
-        """A backend for other threads, with the same table and bins. This one has grown no tree."""
+    def plan_teams(self, n_trees: int, n_entries: int, n_threads: int) -> tuple[int, int]:
+        n_teams = max(1, min(n_threads, n_trees, CONCURRENT_BYTES // self._batch_bytes()))
+        even_share = math.ceil(n_trees / (n_teams * _BATCHES_PER_TEAM))
+        return n_teams, min(self.batch_size(n_entries), even_share)
+
+    @contextlib.contextmanager
+    def fork(self, _team: int, workers: Workers) -> Iterator["CpuBackend"]:
         forked = copy.copy(self)
         forked.workers, forked.spare_tallies, forked.kept = workers, [], {}
-        return forked
+        yield forked
 
     zoom = quantize.zoom
     build_histograms = histogram.build_histograms
@@ -103,7 +113,7 @@ class CpuBackend(State):
         fitting = min(BATCH_ENTRIES // load, _BATCH_CODES // math.prod(self.X.shape))
         return 1 if self.is_exact else max(1, fitting)
 
-    def batch_bytes(self) -> int:
+    def _batch_bytes(self) -> int:
         """Roughly, for a batch of one tree."""
         (n_rows, n_features), n_values = (
             self.X.shape,

@@ -41,7 +41,6 @@ from gputree.jit import extension, inlined
 # A backend sorts items of `key << KEY_SHIFT | index`, whose keys are equal where the values are.
 KEY_SHIFT = 13
 ITEM_MASK = (1 << KEY_SHIFT) - 1
-MAX_SUBTREE_ROWS = 6144  # one feature of them fills the 48 KB of shared memory that every GPU has
 MISSING_KEY = (1 << 63 - KEY_SHIFT) - 1
 STACK_DEPTH = KEY_SHIFT + 2  # the smaller child is taken first
 _PLACE_STEPS = 2.0**15  # per unit of weight

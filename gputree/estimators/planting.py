@@ -1,12 +1,11 @@
-"""Growing a forest's trees in batches. On the CPU, each batch has threads of its own."""
+"""Growing a forest's trees in batches. On one machine, teams of threads grow several at once."""
 
-import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from gputree.cpu.backend import CpuBackend
+from gputree.backend import Device
 from gputree.devices import array_module, move, to_host
 from gputree.engine.records import UNMERGED_CRITERIA, Array, Entries
 from gputree.engine.routing import Ensemble
@@ -16,14 +15,10 @@ from gputree.forests.bootstrap import Bootstrap, Urn, root_seed, urn_for
 from gputree.forests.packing import Remainder, pack
 from gputree.grow import grower
 from gputree.pruning.complexity import Complexity
-from gputree.spread import kept, summed
+from gputree.spread import is_spread, kept, summed
 from gputree.training import Trainer
 from gputree.tree import Tree
 from gputree.workers import Workers, spans_of
-
-# Each batch in progress has its own codes and entries. Beyond this, threads share batches.
-CONCURRENT_BYTES = 4 << 30
-_BATCHES_PER_THREAD = 4
 
 Packed = tuple[Ensemble, Remainder]
 
@@ -57,26 +52,27 @@ class Planting:
     def grow(self, states: list[int], advance: Callable[[int], None]) -> list[Packed]:
         """A tree for each `random_state`. None depends on the others, or on its batch."""
         trainer = self._trainer
-        size, backend = trainer.backend.batch_size(self._tree_entries), trainer.backend
         packed: list[Any] = [None] * len(states)
 
         def grow_batch(own: Trainer, span: slice) -> None:
             packed[span] = map(self._finish, self._grow_together(own, states[span]))
             advance(span.stop - span.start)
 
-        if not isinstance(backend, CpuBackend):
-            for span in spans_of(len(states), size):
+        if is_spread(trainer.X):
+            for span in spans_of(len(states), 1):
                 grow_batch(trainer, span)
             return packed
-        n_threads = trainer.workers.n_threads
-        n_teams = max(1, min(n_threads, len(states), CONCURRENT_BYTES // backend.batch_bytes()))
-        size = min(size, math.ceil(len(states) / (n_teams * _BATCHES_PER_THREAD)))
+        backend, n_threads = cast(Device, trainer.backend), trainer.workers.n_threads
+        n_teams, size = backend.plan_teams(len(states), self._tree_entries, n_threads)
         spans = iter(spans_of(len(states), size))
 
         def run_team(team: slice) -> None:
-            with Workers((n_threads + team.start) // n_teams, trainer.workers) as workers:
-                own = trainer._replace(backend=backend.fork(workers), workers=workers)
-                for span in spans:
+            with (
+                Workers((n_threads + team.start) // n_teams, trainer.workers) as workers,
+                backend.fork(team.start, workers) as forked,
+            ):
+                own = trainer._replace(backend=forked, workers=workers)
+                while not workers.stop[0][0] and (span := next(spans, None)):
                     grow_batch(own, span)
 
         trainer.workers.run(run_team, spans_of(n_teams, 1), are_long=True)

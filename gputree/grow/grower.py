@@ -28,7 +28,7 @@ from gputree.tree import Tree
 from gputree.workers import Workers
 
 # These five shape the tree, so they are the same on every device. No node that is searched exactly
-# may exceed subtree.MAX_SUBTREE_ROWS.
+# may exceed 5,461 rows: a GPU sorts one feature of them in 64 KB of shared memory.
 EXACT_TABLE_ROWS = 5000  # a table up to this size is searched exactly throughout
 EXACT_NODE_ROWS = 1024  # and so is a node up to this size
 FEW_CLASSES = 4  # with more classes, that size grows in proportion

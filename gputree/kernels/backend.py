@@ -1,5 +1,9 @@
 """The `Backend` that runs on a GPU. Each call is a few launches, however many nodes it has."""
 
+import contextlib
+import copy
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,19 +13,22 @@ from gputree.engine.fixed_point import histogram_shape
 from gputree.engine.records import Entries, Rules, category_counts
 from gputree.engine.table import Picked
 from gputree.kernels import classic, histogram, leaves, partition, quantize, split, subtree, tally
-from gputree.kernels.runtime import (
-    Buffer,
-    as_argument,
-    cupy,
-    free_bytes,
-    upload,
-    upload_all,
-    upload_table,
-)
+from gputree.kernels.memory import Buffer, upload, upload_all
+from gputree.kernels.runtime import cupy, free_bytes
 from gputree.kernels.state import State
+from gputree.kernels.table import upload_table
+from gputree.workers import Workers
 
 HISTOGRAM_BYTES = 4 << 30
 BATCH_BYTES = 16 << 30  # it also keeps a batch's entries below 2³¹, and bounds the host's memory
+MOST_TEAMS = 8
+TEAM_ENTRIES = 1 << 19  # fewer would not repay a team's own launches
+
+
+@functools.cache
+def _stream_for(_device: int, _team: int) -> Any:
+    """Streams are kept, because CuPy's pool reuses memory only on the stream that freed it."""
+    return cupy.cuda.Stream(non_blocking=True)
 
 
 def _picked(codes: Buffer, rows: np.ndarray) -> Buffer:
@@ -41,6 +48,27 @@ class CudaBackend(State):
         self._first_codes: Buffer | None = None
         self._picked_codes: Buffer | None = None
 
+    def plan_teams(self, n_trees: int, n_entries: int, n_threads: int) -> tuple[int, int]:
+        """While one team's batch is on the GPU, others assemble their trees."""
+        cupy.cuda.get_current_stream().synchronize()  # the teams read what it has made
+        self._device, fitting = cupy.cuda.Device().id, self.batch_size(n_entries)
+        self.n_teams = max(
+            1, min(n_threads, MOST_TEAMS, fitting, n_trees * n_entries // TEAM_ENTRIES)
+        )
+        self.histogram_bytes //= self.n_teams
+        n_rounds = -(-n_trees // (fitting // self.n_teams * self.n_teams))
+        return self.n_teams, -(-n_trees // (n_rounds * self.n_teams))
+
+    @contextlib.contextmanager
+    def fork(self, team: int, _workers: Workers) -> Iterator["CudaBackend"]:
+        forked = copy.copy(self)
+        forked._latest = {}
+        with cupy.cuda.Device(self._device), _stream_for(self._device, team) as stream:
+            try:
+                yield forked
+            finally:
+                stream.synchronize()
+
     zoom = quantize.zoom
     build_histograms = histogram.build_histograms
     find_cuts = split.find_cuts
@@ -59,8 +87,7 @@ class CudaBackend(State):
 
     def start(self, entries: Entries, rules: Rules) -> None:
         self.rules, self.n_categories = upload_all(rules), category_counts(rules)
-        self._entries, self.entries = entries, as_argument(entries)
-        self.spare = as_argument(Entries(*map(cupy.empty_like, entries)))
+        self.entries, self.spare = entries, Entries(*map(cupy.empty_like, entries))
         self.table, self._picked_codes = self._whole_table, None
 
     def start_on(
@@ -107,4 +134,4 @@ class CudaBackend(State):
         return max(1, budget // (codes + n_entries * tree_bytes(self.rules)))
 
     def host_entries(self) -> Entries:
-        return Entries(*(array.get() for array in self._entries))
+        return Entries(*(array.get() for array in self.entries))

@@ -8,7 +8,8 @@ import numpy as np
 
 from gputree.engine.choices import Choice, better
 from gputree.engine.records import Rules
-from gputree.kernels.runtime import WARP, cuda, device_function
+from gputree.kernels.launch import WARP, device_function
+from gputree.kernels.runtime import cuda
 
 ALL_LANES = 0xFFFFFFFF
 

@@ -5,7 +5,8 @@ import numpy as np
 from gputree.engine.draws import drawn_row
 from gputree.engine.records import NONE, Array
 from gputree.kernels.block import grid_thread
-from gputree.kernels.runtime import cuda, kernel
+from gputree.kernels.launch import kernel
+from gputree.kernels.runtime import cuda
 
 
 @kernel

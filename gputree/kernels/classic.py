@@ -12,7 +12,9 @@ from gputree.engine.classic.thresholds import rate_bins
 from gputree.engine.fixed_point import count_sums
 from gputree.engine.records import CUT, Array, Entries, Rules
 from gputree.kernels.block import block_number, grid_thread, thread_and_count
-from gputree.kernels.runtime import Buffer, cuda, kernel, upload, upload_all
+from gputree.kernels.launch import kernel
+from gputree.kernels.memory import Buffer, upload_all, zeros
+from gputree.kernels.runtime import cuda
 from gputree.kernels.state import State
 from gputree.kernels.subtree import Batch, close_subtree, grow_batches, open_subtree
 
@@ -25,7 +27,7 @@ class _Desks(NamedTuple):
 
 def rate_cuts(state: State, nodes: np.ndarray, method: Method) -> tuple[np.ndarray, np.ndarray]:
     rules = state.rules._replace(extras=())
-    trials, cuts = (upload(np.zeros((len(nodes), rules.n_features), kind)) for kind in (TRIAL, CUT))
+    trials, cuts = (zeros((len(nodes), rules.n_features), kind) for kind in (TRIAL, CUT))
     arguments = rules, upload_all(method), state.histograms, state.send(nodes), trials, cuts
     _rate.for_each(math.prod(trials.shape), *arguments)
     return trials.get(), cuts.get()

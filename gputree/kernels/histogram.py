@@ -19,16 +19,9 @@ from gputree.engine.fixed_point import amounts_of, has_outputs, is_scaled, targe
 from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import NONE, Array, Entries, Rules
 from gputree.kernels.block import block_number, block_scan, run_of, thread_and_count
-from gputree.kernels.runtime import (
-    MOST_THREADS,
-    WARP,
-    Buffer,
-    cuda,
-    device_function,
-    kernel,
-    upload,
-    wide_kernel,
-)
+from gputree.kernels.launch import MOST_THREADS, WARP, device_function, kernel, wide_kernel
+from gputree.kernels.memory import Buffer, upload
+from gputree.kernels.runtime import cuda
 from gputree.kernels.state import State
 
 SHARED_WORDS = 12 << 10  # 48 KB, which every GPU has

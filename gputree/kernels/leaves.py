@@ -6,7 +6,9 @@ from gputree.engine.fixed_point import measure_extent
 from gputree.engine.leaves import LeafFrame, leaf_frame, leaf_term, summarize, summary_width
 from gputree.engine.records import Array, Entries, Rules
 from gputree.kernels.block import grid_thread
-from gputree.kernels.runtime import Buffer, cuda, cupy, device_function, kernel, upload
+from gputree.kernels.launch import device_function, kernel
+from gputree.kernels.memory import Buffer, upload
+from gputree.kernels.runtime import cuda, cupy
 from gputree.kernels.state import State
 
 _STRETCH = 64

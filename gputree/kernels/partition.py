@@ -22,7 +22,9 @@ from gputree.kernels.block import (
     run_of,
     thread_and_count,
 )
-from gputree.kernels.runtime import WARP, Buffer, cuda, cupy, kernel, upload
+from gputree.kernels.launch import WARP, kernel
+from gputree.kernels.memory import Buffer, upload
+from gputree.kernels.runtime import cuda, cupy
 from gputree.kernels.state import State
 
 

@@ -10,7 +10,11 @@ from gputree.engine.records import Array
 from gputree.engine.routing import Ensemble, add_leaf, leaf_for, routing_of
 from gputree.engine.table import Table
 from gputree.kernels.block import grid_thread
-from gputree.kernels.runtime import cupy, kernel, upload_all, upload_table
+from gputree.kernels.launch import kernel
+from gputree.kernels.memory import upload_all
+from gputree.kernels.runtime import cupy
+from gputree.kernels.staged import add_up_staged
+from gputree.kernels.table import upload_table
 
 
 def look_up(routing: tuple, X: Any, maps: tuple[np.ndarray, ...]) -> Array:
@@ -31,7 +35,9 @@ def mapped(found: Array, maps: tuple[np.ndarray, ...]) -> Array:
 
 def add_up(ensemble: Ensemble, X: Any, sums: Array) -> None:
     """Add what each row's leaves hold to `sums[row]`, in the order of the trees."""
-    _add_up.for_each(len(sums), upload_table(X), upload_all(ensemble), sums)
+    table = upload_table(X)
+    if not add_up_staged(ensemble, table, X.shape[1], sums):
+        _add_up.for_each(len(sums), table, upload_all(ensemble), sums)
 
 
 def blend_rows(forks: Forks, X: Any, width: int) -> tuple[Array, Array]:

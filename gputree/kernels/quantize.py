@@ -5,11 +5,18 @@ import math
 import numpy as np
 
 from gputree.engine import bins
+from gputree.engine.arithmetic import at
 from gputree.engine.records import Array
 from gputree.engine.table import Table, value_at
 from gputree.kernels.block import block_max, block_number, grid_thread, thread_and_count
-from gputree.kernels.runtime import Buffer, cupy, kernel, upload
+from gputree.kernels.launch import kernel
+from gputree.kernels.memory import Buffer, upload
+from gputree.kernels.runtime import cuda, cupy
 from gputree.kernels.state import State
+
+_TILE = 16  # features
+_NEAR_CELLS = 256 * _TILE
+_BLOCK_ROWS = 2048
 
 
 def words_of(codes: Buffer) -> Buffer:
@@ -50,8 +57,9 @@ def find_edges(
 
 
 def encode(table: Table, edges: Buffer, codes: Buffer) -> None:
-    per_word, words = 8 // codes.dtype.itemsize, words_of(codes)
-    _encode.for_each(math.prod(words.shape), table, edges, per_word, words)
+    n_rows, width = codes.shape
+    n_blocks = -(-n_rows // _BLOCK_ROWS) * -(-width // _TILE)
+    _encode.per_block(n_blocks, table, edges, codes)
 
 
 @kernel
@@ -88,15 +96,27 @@ def _find_edges(
 
 
 @kernel
-def _encode(count: int, table: Table, edges: Array, per_word: int, words: Array) -> None:
-    job = grid_thread()
-    if job < count:
-        row, column = divmod(job, words.shape[1])
-        first, code_bits, word = column * per_word, 64 // per_word, 0
-        for feature in range(first, min(first + per_word, len(edges))):
-            code = bins.code_of(edges[feature], value_at(table, row, feature))
-            word |= code << (feature - first) * code_bits
-        words[row, column] = word
+def _encode(table: Table, edges: Array, codes: Array) -> None:
+    """A thread keeps to one feature, whose edges have a bank of shared memory to themselves."""
+    near = cuda.shared.array(_NEAR_CELLS, np.float64)  # [edge, feature]
+    thread, n_threads = thread_and_count()
+    stretch, tile = divmod(block_number(), (codes.shape[1] + _TILE - 1) // _TILE)
+    (place, column), step, n_edges = divmod(thread, _TILE), n_threads // _TILE, edges.shape[1]
+    feature, are_near = tile * _TILE + column, n_edges * _TILE <= _NEAR_CELLS
+    for edge in range(place, n_edges if are_near and feature < len(edges) else 0, step):
+        near[edge * _TILE + column] = edges[feature, edge]
+    cuda.syncthreads()
+    first = stretch * _BLOCK_ROWS
+    stop = min(first + _BLOCK_ROWS, len(codes)) if feature < codes.shape[1] else 0
+    own_edges = near[column : n_edges * _TILE : _TILE]
+    for row in range(first + place, stop, step):
+        code = 0
+        if feature < len(edges):
+            value = value_at(table, row, feature)
+            code = (
+                bins.code_of(own_edges, value) if are_near else bins.code_of(edges[feature], value)
+            )
+        codes[at(row), at(feature)] = code
 
 
 def zoom(state: State, nodes: np.ndarray, features: np.ndarray, pieces: np.ndarray) -> None:

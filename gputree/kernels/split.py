@@ -27,7 +27,9 @@ from gputree.kernels.block import (
     run_of,
     thread_and_count,
 )
-from gputree.kernels.runtime import WARP, Buffer, cuda, cupy, kernel, threads_for, upload
+from gputree.kernels.launch import WARP, kernel, threads_for
+from gputree.kernels.memory import Buffer, upload, zeros
+from gputree.kernels.runtime import cuda, cupy
 from gputree.kernels.state import State
 
 _CHOICE = record(score="f8", gap="i8", code="i8")
@@ -38,7 +40,7 @@ def find_cuts(state: State, nodes: np.ndarray) -> np.ndarray:
     rules, batch = state.rules, state.send(nodes)
     choices, cuts = (
         Buffer((len(nodes), state.histograms.shape[1]), _CHOICE),
-        upload(np.zeros(len(nodes), CUT)),
+        zeros(len(nodes), CUT),
     )
     _scan.launch(
         math.prod(choices.shape), WARP, rules, state.histograms, state.borders, batch, choices

@@ -6,7 +6,7 @@ import numpy as np
 
 from gputree.engine.records import Entries, Rules
 from gputree.engine.table import Table
-from gputree.kernels.runtime import Buffer, upload
+from gputree.kernels.memory import Buffer, upload
 
 MIN_PART_ROWS = 2048
 _WANTED_PARTS = 1024
@@ -16,6 +16,7 @@ _WANTED_PARTS = 1024
 class State:
     n_rows: int
     table: Table
+    n_teams: int = 1  # the threads that grow batches of trees at once, and share the memory
     # One batch of trees'.
     rules: Rules = field(init=False)
     n_categories: np.ndarray = field(init=False)  # [feature], on the host

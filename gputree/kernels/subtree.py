@@ -10,26 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from gputree.engine import subtree
-from gputree.engine.arithmetic import LAST_INTEGER, ordered_bits
 from gputree.engine.fixed_point import count_sums
 from gputree.engine.lists import Scratch, Subtree
 from gputree.engine.partition import copy_entry
 from gputree.engine.pieces import starts_of
 from gputree.engine.records import NODE, SPLIT, Array, Entries, Rules, join_records
-from gputree.engine.subtree import KEY_SHIFT, MAX_SUBTREE_ROWS, MISSING_KEY, STACK_DEPTH
+from gputree.engine.subtree import STACK_DEPTH
 from gputree.engine.sweep import Amounts
-from gputree.engine.table import Table, value_at
+from gputree.engine.table import Table
 from gputree.kernels.block import block_best, block_number, thread_and_count
-from gputree.kernels.runtime import (
-    WARP,
-    Buffer,
-    cuda,
-    device_function,
-    free_bytes,
-    kernel,
-    threads_for,
-    upload,
-)
+from gputree.kernels.launch import WARP, device_function, kernel, threads_for
+from gputree.kernels.memory import Buffer, upload
+from gputree.kernels.runtime import cuda, free_bytes
+from gputree.kernels.sort import sort_lists
 from gputree.kernels.state import State
 from gputree.workers import spans_by
 
@@ -87,19 +80,17 @@ def grow_batches(
     tally_shape = subtree.tally_shape(rules, state.n_categories, int(nodes["size"][0]))
     per_thread = 16 * (count_sums(rules) + math.prod(tally_shape))
     per_subtree = (threads + 2) * per_thread + STACK_DEPTH * NODE.itemsize
-    budget = max(1, min(BATCH_BYTES, free_bytes() // 2))
+    budget = max(1, min(BATCH_BYTES, free_bytes() // (2 * state.n_teams)))
     found, counts = [], np.empty(len(nodes), np.int64)
     for span in spans_by(starts_of(nodes["size"] * per_entry + per_subtree) // budget):
         roots, room = nodes[span], capacities[span]
         outputs = upload(starts_of(room)), Buffer(room.sum(), dtype), Buffer(len(roots), np.int64)
         batch = Batch(upload(roots), _memory_for(state, roots, threads, side_type), *outputs)
-        sorted_into = batch.roots, batch.memory.offsets, batch.memory.lists
-        _sort.per_block(
-            len(roots) * rules.n_features, state.table, state.entries.rows, *sorted_into
-        )
+        longest = int(roots["size"][0])
+        sort_lists(state, batch.roots, longest, batch.memory.offsets, batch.memory.lists)
         launch(batch)
         made = counts[span] = batch.counts.get()
-        del batch, sorted_into
+        del batch
         if made.any():
             packed = Buffer(made.sum(), dtype)
             _pack.launch(len(roots), WARP, *outputs, upload(starts_of(made)), packed)
@@ -122,26 +113,6 @@ def _memory_for(state: State, roots: np.ndarray, threads: int, side_type: type) 
         sums=Buffer((n_jobs, threads + 2, count_sums(rules)), np.int64),
         tallies=Buffer((n_jobs, threads, *tally_shape), np.int64),
     )
-
-
-@kernel
-def _sort(table: Table, rows: Array, roots: Array, offsets: Array, lists: Array) -> None:
-    """A block per subtree and feature. Each thread counts the values that precede its own."""
-    keys = cuda.shared.array(MAX_SUBTREE_ROWS, np.int64)
-    thread, n_threads = thread_and_count()
-    job, feature = divmod(block_number(), lists.shape[1])
-    start, size = roots[job].start, roots[job].size
-    for index in range(thread, size, n_threads):
-        keys[index] = ordered_bits(value_at(table, rows[start + index], feature))
-    cuda.syncthreads()
-    for index in range(thread, size, n_threads):
-        key = keys[index]
-        smaller = earlier_ties = 0
-        for other in range(size):
-            smaller += keys[other] < key
-            earlier_ties += (keys[other] == key) & (other < index)
-        rank = MISSING_KEY if key == LAST_INTEGER else smaller
-        lists[offsets[job] + smaller + earlier_ties, feature] = rank << KEY_SHIFT | index
 
 
 @device_function

@@ -8,7 +8,9 @@ from gputree.engine.records import CATEGORY, COUNT, SUMS, Array, Entries, Rules
 from gputree.engine.subsets import Tallies, square_scale, square_term, tally_code
 from gputree.engine.table import Table, value_at
 from gputree.kernels.block import block_number, block_scan, thread_and_count
-from gputree.kernels.runtime import Buffer, cuda, cupy, kernel, upload
+from gputree.kernels.launch import kernel
+from gputree.kernels.memory import Buffer, upload
+from gputree.kernels.runtime import cuda, cupy
 from gputree.kernels.state import State
 
 BATCH_BYTES = 1 << 30

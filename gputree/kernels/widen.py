@@ -5,7 +5,9 @@ import numpy as np
 from gputree.engine.records import Array
 from gputree.engine.table import Table, value_at
 from gputree.kernels.block import grid_thread
-from gputree.kernels.runtime import cupy, kernel, upload_table
+from gputree.kernels.launch import kernel
+from gputree.kernels.runtime import cupy
+from gputree.kernels.table import upload_table
 
 
 def widen(column: Array) -> Array:

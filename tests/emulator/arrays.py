@@ -3,9 +3,12 @@
 New memory holds garbage, host and device arrays do not mix, and a pool counts the bytes in use.
 """
 
+import ctypes
 import operator
 import weakref
+from contextlib import nullcontext
 from types import ModuleType, SimpleNamespace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -23,16 +26,23 @@ class Pool:
 
     def __init__(self):
         self._used = self._limit = 0
+        self._sizes = {}  # by address
 
     def claim(self, array):
         if self._used + array.nbytes > (self._limit or self.capacity):
             raise OutOfMemoryError(f"Out of memory allocating {array.nbytes:,} bytes")
         self._used += array.nbytes
-        weakref.finalize(array, self._release, array.nbytes)
+        self._sizes[array.ctypes.data] = array.nbytes
+        weakref.finalize(array, self._release, array.ctypes.data)
         return array
 
-    def _release(self, size):
-        self._used -= size
+    def _release(self, address):
+        self._used -= self._sizes.pop(address)
+
+    def holds(self, address, size):
+        return self._sizes.get(address, 0) >= size or any(
+            start <= address <= start + own - size for start, own in self._sizes.copy().items()
+        )
 
     def set_limit(self, size):
         self._limit = size
@@ -51,6 +61,21 @@ class Pool:
 
 
 pool = Pool()
+
+
+class Device(nullcontext):
+    id = 0
+    attributes: ClassVar = {"MaxSharedMemoryPerBlockOptin": 99 << 10}
+
+
+class Stream(nullcontext):
+    ptr = 0
+
+    def __init__(self, **_options):
+        super().__init__(self)
+
+    def synchronize(self):
+        """Every call has finished when it returns."""
 
 
 def _unwrap(value):
@@ -80,6 +105,18 @@ def _on_device(function):
     return call
 
 
+class MemoryPointer(NamedTuple):
+    ptr: int
+
+    def copy_from_host_async(self, address, size):
+        assert not size or pool.holds(self.ptr, size)
+        ctypes.memmove(self.ptr, address, size)
+
+    def memset_async(self, byte, size):
+        assert not size or pool.holds(self.ptr, size)
+        ctypes.memset(self.ptr, byte, size)
+
+
 class ndarray:
     __array_ufunc__ = None
 
@@ -95,7 +132,7 @@ class ndarray:
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self.memory.ctypes.data)
+        return MemoryPointer(self.memory.ctypes.data)
 
     def __dlpack__(self):
         return self.memory
@@ -163,10 +200,13 @@ vars(cupy).update(
     empty_like=lambda array: cupy.empty(array.shape, array.dtype),
     get_default_memory_pool=lambda: pool,
     cuda=SimpleNamespace(
-        get_current_stream=lambda: SimpleNamespace(ptr=0, synchronize=lambda: None),
+        get_current_stream=Stream,
+        Device=Device,
+        Stream=Stream,
         memory=SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
         runtime=SimpleNamespace(
             CUDARuntimeError=CUDARuntimeError,
+            getDevice=lambda: 0,
             getDeviceCount=lambda: 1,
             memGetInfo=lambda: (pool.capacity - pool.used_bytes(), pool.capacity),
         ),

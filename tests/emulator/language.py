@@ -1,11 +1,6 @@
 """A stand-in for `numba.cuda`: kernels compile for the CPU, and `scheduler` runs their threads."""
 
-import ctypes
-import math
-import threading
-from collections import Counter
 from types import ModuleType, SimpleNamespace
-from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -15,73 +10,23 @@ from numba.core.imputils import lower_constant
 from numba.extending import intrinsic, models, overload_attribute, register_model
 from numba.np.arrayobj import populate_array
 
-from tests.emulator import scheduler
-from tests.emulator.scheduler import KernelFault, wait_for_others
+from tests.emulator import driver, scheduler
+from tests.emulator.scheduler import wait_for_others
 
 _INT64 = ir.IntType(64)
 _compile = numba.njit(boundscheck=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
-_one_grid_at_a_time = threading.Lock()
-
-launch_counts = Counter()  # by kernel
-signatures = {}  # (module, kernel, Numba's types) -> the arguments, with ArrayShapes for arrays
-
-
-class ArrayShape(NamedTuple):
-    shape: tuple
-    dtype: np.dtype
-
-
-class DeviceArray:
-    """What `from_cuda_array_interface` returns: good only as a kernel's argument."""
-
-    def __init__(self, description, owner, sync):
-        self._owners = owner
-        owner = owner[0]
-        assert not sync, "waiting for the stream at each launch would be slow"
-        shape, dtype = description["shape"], np.dtype(description["typestr"])
-        size = math.prod(shape) * dtype.itemsize
-        if not size:
-            raise KernelFault("Numba cannot pass an empty array's null pointer to a kernel")
-        low, high = np.lib.array_utils.byte_bounds(owner.memory)
-        if size != high - low or (shape == owner.shape and not owner.flags.c_contiguous):
-            raise KernelFault("the description does not match the memory")
-        memory = (ctypes.c_char * size).from_address(description["data"][0])
-        self.dtype = dtype
-        self.memory = np.frombuffer(memory, dtype).reshape(shape)
-
-    def __len__(self):
-        return len(self.memory)
-
-
-def map_arrays(convert, value, kind):
-    """`value`, with each `kind` inside its nested tuples converted."""
-    if isinstance(value, kind):
-        return convert(value)
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map_arrays(convert, v, kind) for v in value)
-    if not isinstance(value, int | float | np.number):
-        raise KernelFault(f"a kernel was given a {type(value).__name__}")
-    return value
 
 
 class Dispatcher:
     stats = SimpleNamespace(cache_misses={})
 
     def __init__(self, function):
-        self.function, self.compiled = function, _compile(function)
+        self.py_func, self._compiled = function, _compile(function)
 
-    def __getitem__(self, configuration):
-        return lambda *arguments: self._launch(*configuration[:2], arguments)
-
-    def _launch(self, n_blocks, n_threads, arguments):
-        arguments = map_arrays(lambda array: array.memory, arguments, DeviceArray)
-        kinds = tuple(map(numba.typeof, arguments))
-        name = self.function.__module__, self.function.__name__
-        launch_counts[name] += 1
-        shapes = map_arrays(lambda a: ArrayShape(a.shape, a.dtype), arguments, np.ndarray)
-        signatures.setdefault((*name, str(kinds)), shapes)
-        with _one_grid_at_a_time:
-            scheduler.run_grid(self.compiled.compile(kinds), arguments, n_blocks, n_threads)
+    def compile(self, kinds):
+        handle = driver.load(self.py_func, kinds, self._compiled.compile(kinds))
+        function = SimpleNamespace(handle=handle)
+        return SimpleNamespace(library=SimpleNamespace(get_cufunc=lambda: function))
 
 
 def jit(device=False, **_options):
@@ -104,11 +49,14 @@ def _pointer(builder, address, kind):
     return builder.inttoptr(_INT64(address), kind.as_pointer())
 
 
+def _load_register(builder, index):
+    return builder.load(_pointer(builder, scheduler.registers[index:].ctypes.data, _INT64))
+
+
 @intrinsic
 def _read(_typing, register):
     def emit(_context, builder, _signature, _operands):
-        address = scheduler.registers[register.index :].ctypes.data
-        return builder.trunc(builder.load(_pointer(builder, address, _INT64)), ir.IntType(32))
+        return builder.trunc(_load_register(builder, register.index), ir.IntType(32))
 
     return types.int32(register), emit
 
@@ -122,9 +70,14 @@ def _shared_array(_typing, length, dtype):
 
     def emit(context, builder, _signature, _operands):
         element, size = context.get_data_type(kind.dtype), kind.dtype.bitwidth // 8
-        data = _pointer(builder, scheduler.allocate_shared(length.literal_value * size), element)
+        count, address = _INT64(length.literal_value), scheduler.dynamic_memory.ctypes.data
+        if length.literal_value:
+            address = scheduler.allocate_shared(length.literal_value * size)
+        else:
+            count = builder.sdiv(_load_register(builder, scheduler.DYNAMIC_BYTES), _INT64(size))
+        data = _pointer(builder, address, element)
         array = context.make_array(kind)(context, builder)
-        populate_array(array, data, [_INT64(length.literal_value)], [_INT64(size)], size, None)
+        populate_array(array, data, [count], [_INT64(size)], size, None)
         return array._getvalue()
 
     return kind(length, dtype), emit
@@ -180,7 +133,6 @@ def _module(name, **members):
 cuda = _module(
     "emulated_cuda",
     jit=jit,
-    from_cuda_array_interface=DeviceArray,
     threadIdx=SimpleNamespace(_numba_type_=_Register(scheduler.THREAD)),
     blockIdx=SimpleNamespace(_numba_type_=_Register(scheduler.BLOCK)),
     blockDim=SimpleNamespace(_numba_type_=_Register(scheduler.BLOCK_SIZE)),

@@ -8,11 +8,12 @@ from greenlet import getcurrent, greenlet
 
 WARP = 32
 BARRIER, SHUFFLE, SHUFFLE_XOR, SHUFFLE_UP, BALLOT = range(5)
-THREAD, BLOCK, BLOCK_SIZE = range(3)
+THREAD, BLOCK, BLOCK_SIZE, DYNAMIC_BYTES = range(4)
 
-registers = np.zeros(3, np.int64)  # of the running thread
+registers = np.zeros(4, np.int64)  # of the running thread
 shared_memory = np.zeros(1 << 20, np.uint8)
 shared_used = 0
+dynamic_memory = np.zeros(256 << 10, np.uint8)  # the shared memory whose size a launch gives
 shuffler = random.Random(0)
 
 
@@ -52,7 +53,9 @@ _abandoned = []
 
 
 def _run_block(function, arguments, n_threads):
-    shared_memory[:shared_used] = shuffler.randrange(1, 256)
+    shared_memory[:shared_used] = dynamic_memory[: registers[DYNAMIC_BYTES]] = shuffler.randrange(
+        1, 256
+    )
     threads = [greenlet(function) for _ in range(n_threads)]
     ready = [(thread, arguments) for thread in shuffler.sample(range(n_threads), n_threads)]
     at_barrier, in_warps = [], [{} for _ in range(0, n_threads, WARP)]
@@ -83,10 +86,10 @@ def _run_block(function, arguments, n_threads):
         raise
 
 
-def run_grid(function, arguments, n_blocks, n_threads):
+def run_grid(function, arguments, n_blocks, n_threads, dynamic_bytes):
     if not (0 < n_blocks < 2**31 and 0 < n_threads <= 1024):
         raise KernelFault(f"invalid launch of {n_blocks} blocks of {n_threads} threads")
-    registers[BLOCK_SIZE] = n_threads
+    registers[BLOCK_SIZE], registers[DYNAMIC_BYTES] = n_threads, dynamic_bytes
     for block in shuffler.sample(range(n_blocks), n_blocks):
         registers[BLOCK] = block
         _run_block(function, arguments, n_threads)

@@ -17,7 +17,9 @@ from gputree.kernels import quantize
 from gputree.kernels.boost import rows, slopes
 from gputree.kernels.boost.histogram import build_histograms
 from gputree.kernels.boost.split import find_cuts
-from gputree.kernels.runtime import Buffer, as_argument, cupy, free_bytes, upload, upload_table
+from gputree.kernels.memory import Buffer, upload
+from gputree.kernels.runtime import cupy, free_bytes
+from gputree.kernels.table import upload_table
 
 HISTOGRAM_BYTES = 2 << 30
 
@@ -27,7 +29,7 @@ class CudaBooster(BatchedBooster):
         self._tables = tables
 
     def quantize(self, rows: np.ndarray, n_categories: np.ndarray, n_bins: int) -> np.ndarray:
-        table, sampled = upload_table(self._tables[0]), upload(rows.astype(np.int32)).view
+        table, sampled = upload_table(self._tables[0]), upload(rows.astype(np.int32))
         edges = quantize.find_edges(table, sampled, n_categories, n_bins, True)[0].get()
         edges = padded_edges(edges, n_categories)
         self.encode(edges, table)
@@ -42,6 +44,8 @@ class CudaBooster(BatchedBooster):
             quantize.encode(table, upload(edges), Buffer((size, width), np.uint8, own))
             first += size
         self._words = quantize.words_of(self._codes)
+        # Parting a node reads one feature, and would fetch whole rows for it.
+        self._columns = self._codes.bytes.reshape(-1, width)[:, : len(edges)].T.copy()
 
     def start(
         self, rules: Rules, limits: Interactions, features: np.ndarray, sample: Sample
@@ -52,9 +56,9 @@ class CudaBooster(BatchedBooster):
         self._histograms = Buffer(shape, np.int64)
 
     def _take_rows(self, rules: Rules, features: np.ndarray, sample: Sample) -> None:
-        self._rules, self._sample, self._described = rules, as_argument(sample), upload(features)
+        self._rules, self._sample, self._described = rules, sample, upload(features)
         n_rows = len(sample.targets)
-        self._slopes, self._rows = Buffer(n_rows, np.int64).view, cupy.empty((2, n_rows), np.int32)
+        self._slopes, self._rows = Buffer(n_rows, np.int64), cupy.empty((2, n_rows), np.int32)
         self._drawn_by: int | None = None
 
     def normalize(self) -> None:
@@ -83,18 +87,20 @@ class CudaBooster(BatchedBooster):
         return self._histograms.bytes[: 8 * 3 * N_CODES].get().view(np.int64).reshape(3, N_CODES)
 
     def _partition(self, books: Books, numbers: np.ndarray) -> None:
-        rows.partition(self._codes, self._rows, books.nodes[numbers], books.cuts[numbers])
+        rows.partition(
+            self._columns, self._rows, books.nodes.take(numbers), books.cuts.take(numbers)
+        )
 
     def _build(self, books: Books, numbers: np.ndarray, sibling_slots: np.ndarray) -> None:
-        self._count(books.nodes[numbers], sibling_slots, self._histograms)
+        self._count(books.nodes.take(numbers), sibling_slots, self._histograms)
 
     def _count(self, nodes: np.ndarray, sibling_slots: np.ndarray, histograms: Buffer) -> None:
         fixed = self._words, self._described, self._slopes, self._rows
         build_histograms(*fixed, nodes, sibling_slots, histograms)
 
-    def _find_cuts(self, books: Books, numbers: np.ndarray) -> np.ndarray:
+    def _find_cuts(self, books: Books, numbers: np.ndarray, allowed: np.ndarray) -> np.ndarray:
         fixed = self._rules, books.scale, self._described, self._histograms
-        return find_cuts(*fixed, books.nodes[numbers], books.allowed(numbers))
+        return find_cuts(*fixed, books.nodes.take(numbers), allowed)
 
     def reach_leaves(self, tree: Grown, label: int, seed: int) -> None:
         rows.reach_leaves(self._rules, self._sample, self._codes, tree, label, seed)

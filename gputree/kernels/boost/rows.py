@@ -5,25 +5,25 @@ A node's rows lie in `rows[depth & 1]`, in any order, since they are only ever s
 
 import numpy as np
 
-from gputree.engine.arithmetic import wide
+from gputree.engine.arithmetic import at, wide
 from gputree.engine.boost.gains import goes_left
 from gputree.engine.boost.losses import is_drawn
 from gputree.engine.boost.records import PINBALL, Grown, Rules, Sample
-from gputree.engine.pieces import cut_into_pieces
 from gputree.engine.records import NONE, Array
-from gputree.kernels.block import ALL_LANES, block_number, grid_thread, run_of, thread_and_count
-from gputree.kernels.runtime import (
-    WARP,
-    Buffer,
-    cuda,
-    cupy,
-    device_function,
-    kernel,
-    upload,
-    upload_all,
+from gputree.kernels import launch
+from gputree.kernels.block import (
+    ALL_LANES,
+    block_number,
+    block_scan,
+    grid_thread,
+    thread_and_count,
 )
+from gputree.kernels.boost.parts import Parts, cut_into_parts, locate
+from gputree.kernels.launch import WARP, kernel
+from gputree.kernels.memory import Buffer, upload, upload_all, zeros
+from gputree.kernels.runtime import cuda, cupy
 
-PART_ROWS = 4096
+THREAD_ROWS = 16
 
 
 def drawn_rows(rules: Rules, sample: Sample, seed: int) -> Array:
@@ -38,48 +38,41 @@ def _mark_drawn(count: int, rules: Rules, sample: Sample, seed: int, marks: Arra
         marks[grid_thread()] = is_drawn(rules, sample, seed, grid_thread())
 
 
-def partition(codes: Buffer, rows: Array, nodes: np.ndarray, cuts: np.ndarray) -> Array:
-    """Returns `sizes[node, branch]`, still on the device."""
-    pieces, cursors = cut_into_pieces(nodes, PART_ROWS), cupy.zeros((len(nodes), 2), np.int64)
-    _partition.per_block(
-        len(pieces), codes, rows, upload(nodes), upload(cuts), upload(pieces), cursors
-    )
+def partition(columns: Array, rows: Array, nodes: np.ndarray, cuts: np.ndarray) -> Buffer:
+    """`columns` are `codes[feature, row]`. Returns `sizes[node, branch]`, still on the device."""
+    parts, n_parts = cut_into_parts(nodes, THREAD_ROWS * launch.BLOCK_THREADS)
+    cursors = zeros((len(nodes), 2), np.int64)
+    _partition.per_block(n_parts, columns, rows, parts, upload(cuts), cursors)
     return cursors
 
 
-@device_function
-def _left_votes(codes: Array, rows: Array, cut: Array, index: int) -> int:
-    is_left = index < len(rows) and goes_left(cut, wide(codes[rows[index], cut.feature])) != 0
-    return wide(cuda.ballot_sync(ALL_LANES, is_left)) & ALL_LANES
-
-
 @kernel
-def _partition(
-    codes: Array, rows: Array, nodes: Array, cuts: Array, pieces: Array, cursors: Array
-) -> None:
-    """Each warp counts a run of the piece, claims room at both ends of its node, and fills it."""
+def _partition(columns: Array, rows: Array, parts: Parts, cuts: Array, cursors: Array) -> None:
+    """The block claims room at both ends of its node, and each warp fills it from a run of rows."""
+    claimed = cuda.shared.array(2, np.int64)
     thread, n_threads = thread_and_count()
-    (warp, lane), piece = divmod(thread, WARP), pieces[block_number()]
-    node, cut = nodes[piece.node], cuts[piece.node]
-    start, stop = run_of(piece.stop - piece.start, warp, n_threads // WARP)
-    own, target = (
-        rows[node.depth & 1, piece.start + start : piece.start + stop],
-        rows[~node.depth & 1],
-    )
-    n_left = claimed = 0
-    for first in range(0, len(own), WARP):
-        n_left += cuda.popc(_left_votes(codes, own, cut, first + lane))
-    if lane < 2:
-        claimed = cuda.atomic.add(
-            cursors, (piece.node, lane), len(own) - n_left if lane else n_left
-        )
-    left = node.start + cuda.shfl_sync(ALL_LANES, claimed, 0)
-    right = node.start + node.size - (len(own) - n_left) - cuda.shfl_sync(ALL_LANES, claimed, 1)
-    for first in range(0, len(own), WARP):
-        votes = _left_votes(codes, own, cut, first + lane)
+    (warp, lane), (index, start, stop) = divmod(thread, WARP), locate(parts, block_number())
+    node, cut, n_turns = parts.nodes[index], cuts[index], (stop - start - 1) // n_threads + 1
+    codes, own, target = columns[cut.feature], rows[node.depth & 1], rows[~node.depth & 1]
+    first, lefts = start + warp * n_turns * WARP, 0  # a bit for each of the thread's rows
+    for turn in range(n_turns):
+        position = first + turn * WARP + lane
+        if position < stop:
+            lefts |= goes_left(cut, wide(codes[at(own[at(position)])])) << turn
+    earlier, n_left = block_scan(wide(cuda.popc(lefts)))
+    earlier, n_right = cuda.shfl_sync(ALL_LANES, earlier, 0), stop - start - n_left
+    if thread < 2:
+        claimed[thread] = cuda.atomic.add(cursors, (index, thread), n_right if thread else n_left)
+    cuda.syncthreads()
+    left = node.start + claimed[0] + earlier
+    right = node.start + node.size - claimed[1] - n_right + first - start - earlier
+    for turn in range(n_turns):
+        votes = wide(cuda.ballot_sync(ALL_LANES, lefts >> turn & 1 != 0)) & ALL_LANES
         rank = cuda.popc(votes & (1 << lane) - 1)
-        if first + lane < len(own):
-            target[left + rank if votes >> lane & 1 else right + lane - rank] = own[first + lane]
+        position = first + turn * WARP + lane
+        if position < stop:
+            place = left + rank if votes >> lane & 1 else right + lane - rank
+            target[at(place)] = own[at(position)]
         left, right = left + cuda.popc(votes), right + WARP - cuda.popc(votes)
 
 

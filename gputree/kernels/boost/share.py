@@ -6,7 +6,7 @@ from gputree.engine.boost.records import N_CODES, NODE, Interactions, Rules, Sam
 from gputree.engine.records import NONE, join_records
 from gputree.kernels.boost import rows
 from gputree.kernels.boost.backend import CudaBooster
-from gputree.kernels.runtime import Buffer
+from gputree.kernels.memory import Buffer
 
 
 class CudaShare(CudaBooster):
@@ -24,7 +24,7 @@ class CudaShare(CudaBooster):
         own = self._own = join_records([self._own, added], NODE)
         own["depth"], numbers = nodes["depth"], numbers[own["size"][numbers] > 0]
         if len(numbers):
-            sizes = rows.partition(self._codes, self._rows, own[numbers], cuts[numbers]).get()
+            sizes = rows.partition(self._columns, self._rows, own[numbers], cuts[numbers]).get()
             children = nodes["children"][numbers, None] + np.arange(2)
             own["size"][children] = sizes
             own["start"][children] = own["start"][numbers, None] + sizes[:, :1] * np.arange(2)

@@ -11,7 +11,9 @@ from gputree.engine.boost.losses import (
 from gputree.engine.boost.records import Rules, Sample
 from gputree.engine.records import Array
 from gputree.kernels.block import block_max, block_number, block_scan, grid_thread, thread_and_count
-from gputree.kernels.runtime import cuda, cupy, device_function, kernel
+from gputree.kernels.launch import device_function, kernel
+from gputree.kernels.memory import zeros
+from gputree.kernels.runtime import cuda
 
 BLOCK_ROWS = 4096
 
@@ -20,13 +22,13 @@ def fill_slopes(
     rules: Rules, sample: Sample, label: int, factors: list[float], slopes: Array
 ) -> list[int]:
     """Returns the `magnitude_bits` of the largest gradient and hessian."""
-    largest = cupy.zeros(2)
+    largest = zeros(2, np.float64)
     _fill.per_block(-(-len(slopes) // BLOCK_ROWS), rules, sample, label, *factors, slopes, largest)
     return largest.get().view(np.int64).tolist()
 
 
 def sum_losses(rules: Rules, sample: Sample, factor: float, limit: float) -> tuple[int, int, int]:
-    largest, sums = cupy.zeros(1), cupy.zeros(2, np.int64)
+    largest, sums = zeros(1, np.float64), zeros(2, np.int64)
     _sum.per_block(
         -(-len(sample.targets) // BLOCK_ROWS), rules, sample, factor, limit, largest, sums
     )

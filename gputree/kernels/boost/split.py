@@ -7,7 +7,9 @@ from gputree.engine.boost import gains
 from gputree.engine.boost.records import CUT, N_CODES, Rules, Scale
 from gputree.engine.records import Array
 from gputree.kernels.block import block_max, block_number, grid_thread, thread_and_count
-from gputree.kernels.runtime import WARP, Buffer, cuda, kernel, upload
+from gputree.kernels.launch import WARP, kernel
+from gputree.kernels.memory import Buffer, upload
+from gputree.kernels.runtime import cuda
 
 
 def find_cuts(
