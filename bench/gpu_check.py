@@ -11,7 +11,6 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -51,28 +50,6 @@ def _check_ensemble(case, options):
     return 1
 
 
-def _time_ensembles(options):
-    cupy = cuda_runtime().cupy
-    wait, n_trees = cupy.cuda.get_current_stream().synchronize, options.timed_trees
-    forest = gputree.RandomForestClassifier(n_trees, max_depth=30)
-    boosted = gputree.HistGradientBoostingClassifier(
-        max_iter=n_trees, max_depth=8, max_leaf_nodes=None, early_stopping=False
-    )
-    print(f"\nms, {n_trees} trees")
-    for name, model, shape in (
-        ("forest, depth 30", forest, (min(options.timed_rows, 465_000), 54, 7)),
-        ("boosting, depth 8", boosted, (options.timed_rows, 28, 2)),
-    ):
-        X, y = map(cupy.asarray, generated_table(*shape))
-        model.set_params(device="cuda", verbose=-1)
-        # The first of each compiles.
-        fit, predict = (
-            [median_seconds(call, 1) for _ in range(2)][1] * 1e3
-            for call in (partial(model.fit, X, y), lambda m=model, X=X: (m.predict(X), wait()))
-        )
-        print(f"{name}, {len(X):,} × {X.shape[1]}: fit {fit:.0f}, predict {predict:.1f}")
-
-
 def _check(name, options):
     calls = 0
     for case in [case for case in options.cases if case in _ENSEMBLES.get(name, CASES)]:
@@ -100,7 +77,7 @@ def _time_stages(options):
     from gputree.kernels.backend import CudaBackend
 
     cupy = cuda_runtime().cupy
-    wait = cupy.cuda.get_current_stream().synchronize
+    wait = cuda_runtime().wait
     X, y = map(cupy.asarray, generated_table(options.timed_rows))
 
     def timed(stage, seconds, run):
@@ -156,7 +133,6 @@ def _options(arguments):
     parser.add_argument("--stage-rows", type=int, default=100_000)
     parser.add_argument("--rows", type=int, default=1_000_000, help="for whole trees")
     parser.add_argument("--ensemble-rows", type=int, default=300_000)
-    parser.add_argument("--timed-trees", type=int, default=100, help="0: time no ensemble")
     parser.add_argument("--timed-rows", type=int, default=10_000_000)
     parser.add_argument("--max-depth", type=int)
     parser.add_argument("--max-bins", type=int, default=255)
@@ -168,8 +144,7 @@ def main(arguments):
     if problem := cuda_problem():
         sys.exit(problem)
     if options.only == "times":
-        _time_stages(options)
-        return _time_ensembles(options) if options.timed_trees else None
+        return _time_stages(options)
     if options.only:
         return _check(options.only, options)
     failures = 0

@@ -37,7 +37,8 @@ def cuda_problem() -> str | None:
     except ImportError as error:
         return (
             f"The CUDA packages are missing or broken ({error}). From gputree's folder, run "
-            'pip install ".[cuda13]", or ".[cuda12]" if nvidia-smi shows CUDA 12.'
+            'pip install ".[cuda13]", or ".[cuda12]" if nvidia-smi shows CUDA 12. They need '
+            "Python 3.14."
         )
     return runtime.missing_gpu()
 

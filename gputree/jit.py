@@ -6,7 +6,7 @@ import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import event
@@ -15,33 +15,37 @@ from numba.extending import overload, register_jitable
 from gputree.linking import LinkOnly
 from gputree.progress import is_terminal
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # Compiled code allocates nothing, so it needs no reference counts (`_nrt`). They would cost an
 # atomic operation for each array passed to each call. `fastmath` stays off: it changes results.
 _FLAGS = {"_nrt": False, "no_rewrites": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINING = {"forceinline": True, "pipeline_class": LinkOnly, **_FLAGS}
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Let compiled code on either device call `function`."""
     return register_jitable(**_INLINING)(function)
 
 
-def _chosen_by_type(function: Function, choose: Callable[[Any], Callable[..., Any]]) -> Function:
+def _chosen_by_type[Function: Callable[..., Any]](
+    function: Function, choose: Callable[[Any], Callable[..., Any]]
+) -> Function:
     """Compiled calls of `function` run whatever `choose` gives for the first argument's type."""
     overload(function, jit_options=_INLINING, strict=False)(lambda *types: choose(types[0]))
     return function
 
 
-def dispatched(others: dict[type, Callable[..., Any]]) -> Callable[[Function], Function]:
+def dispatched[Function: Callable[..., Any]](
+    others: dict[type, Callable[..., Any]],
+) -> Callable[[Function], Function]:
     """As `inlined`, with other versions for some NamedTuple classes as the first argument."""
     return lambda function: _chosen_by_type(
         function, lambda first: others.get(first.instance_class, function)
     )
 
 
-def _extension(function: Function, plain: Callable[..., Any]) -> Function:
+def _extension[Function: Callable[..., Any]](
+    function: Function, plain: Callable[..., Any]
+) -> Function:
     def choose(first: Any) -> Callable[..., Any]:
         extras = first[-1] if "extras" in getattr(first, "fields", ()) else first
         return function if len(extras) else plain
@@ -49,7 +53,7 @@ def _extension(function: Function, plain: Callable[..., Any]) -> Function:
     return _chosen_by_type(function, choose)
 
 
-def extension(function: Function) -> Function:
+def extension[Function: Callable[..., Any]](function: Function) -> Function:
     """As `inlined`, but when the first argument or its `extras` is `()`, a call is just False.
 
     So a plain fit neither runs nor compiles what only other settings need.
@@ -57,12 +61,12 @@ def extension(function: Function) -> Function:
     return _extension(function, lambda *_: False)
 
 
-def adjustment(function: Function) -> Function:
+def adjustment[Function: Callable[..., Any]](function: Function) -> Function:
     """An `extension` whose plain call returns its last argument."""
     return _extension(function, lambda *arguments: arguments[-1])
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a CPU function that Python calls. It runs without the GIL."""
     # Left unset, `forceinline` would be inherited from a compiled caller.
     return cached(functools.partial(numba.njit, nogil=True, forceinline=False, **_FLAGS), function)

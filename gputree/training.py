@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -25,8 +25,6 @@ AUTO_CELLS_PER_THREAD = 6_000_000
 # without bins. That shapes the tree.
 WIDE_FEATURES = 1000
 WIDE_CELLS_PER_VALUE = 10
-
-Result = TypeVar("Result")
 
 
 class Trainer(NamedTuple):
@@ -56,7 +54,7 @@ def _why_presorted(X: Any, criterion: int) -> str | None:
     return None
 
 
-def train(
+def train[Result](
     job: Callable[[Trainer], Result],
     X: Any,
     criterion: int,
@@ -86,7 +84,7 @@ def train(
     return run_on_device(with_backend, X, n_trees, "cpu" if presorted else device, n_jobs)
 
 
-def run_on_device(
+def run_on_device[Result](
     job: Callable[[Place], Result], X: Any, load: float, device: str, n_jobs: int | None
 ) -> tuple[Result, str]:
     """`load` is the job's work, in single trees. Also returns the device that it ran on."""
@@ -114,7 +112,7 @@ def _is_cupy(xp: ModuleType) -> bool:
     return xp is not np
 
 
-def _run_on_cluster(
+def _run_on_cluster[Result](
     job: Callable[[Place], Result], X: Any, load: float, device: str, workers: Workers
 ) -> tuple[Result, str]:
     """Each worker picks its own device."""
@@ -129,7 +127,7 @@ def _run_on_cluster(
     return job(Place(xp, X, workers)), "cpu"
 
 
-def _run_on_gpu(job: Callable[[Place], Result], place: Place) -> Result:
+def _run_on_gpu[Result](job: Callable[[Place], Result], place: Place) -> Result:
     try:
         return job(place)
     except MemoryError as error:  # CuPy's sorts raise the plain kind

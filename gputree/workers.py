@@ -6,13 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from itertools import pairwise
-from typing import TypeVar
 
 import joblib
 import numba
 import numpy as np
-
-Result = TypeVar("Result")
 
 _WAIT_SECONDS = 0.1  # on Windows, Ctrl-C does not end a wait
 _LEAVING_SECONDS = 0.7
@@ -82,7 +79,7 @@ class Workers:
             causes = (each for each in failures if not isinstance(each, CancelledError))
             raise next(causes, CancelledError())
 
-    def call(self, task: Callable[[], Result], is_long: bool) -> Result:
+    def call[Result](self, task: Callable[[], Result], is_long: bool) -> Result:
         """`run` a single task."""
         results: list[Result] = []
         self.run(lambda _: results.append(task()), [slice(0)], is_long)

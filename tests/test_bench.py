@@ -6,7 +6,7 @@ from io import StringIO
 
 import pytest
 
-from bench import gpu_check, grid, peers
+from bench import gpu, gpu_check, grid, peers
 from bench.__main__ import main
 from bench.cases import make_case
 from bench.grid.cells import Cell, Timing
@@ -71,7 +71,7 @@ def test_the_gpu_check_passes_and_times_every_stage(monkeypatch, capsys):
         monkeypatch.setattr(gpu_check, "ThreadPoolExecutor", lambda _: nullcontext(builtins))
     checks = ["refine", "trees", "boosting", "classic"]
     sizes = ["--stage-rows", "20000", "--rows", "5100", "--timed-rows", "100", "--max-bins", "100"]
-    sizes += ["--max-depth", "5", "--ensemble-rows", "200", "--timed-trees", "1"]
+    sizes += ["--max-depth", "5", "--ensemble-rows", "200"]
     with pytest.raises(SystemExit, match="False"):
         gpu_check.main([*sizes, "--checks", *checks, "--cases", "two classes", "boosting", "C4.5"])
     output = capsys.readouterr().out
@@ -79,7 +79,14 @@ def test_the_gpu_check_passes_and_times_every_stage(monkeypatch, capsys):
         assert re.search(rf"^{check} +same", output, re.M)
     for stage in {*STAGES, "predict"} - set(CATEGORY_STAGES):
         assert re.search(rf"^{stage} +\d+\.\d+", output, re.M)
-    assert len(re.findall(r"^(forest|boosting), .* fit \d+", output, re.M)) == 2
+
+
+def test_the_gpu_benchmark_scores_both_devices_alike(monkeypatch, capsys):
+    monkeypatch.setattr(gpu, "HELD_OUT", 100)
+    gpu.main(["depth-8-numpy", "--scale", "0", "--budget", "0", "--only", "gputree", "cpu"])
+    ours, on_cpu, copy = (line.split() for line in capsys.readouterr().out.splitlines()[2:])
+    assert (ours[1], on_cpu[1], copy[2]) == ("gputree", "cpu", "copy")
+    assert ours[-1] == on_cpu[-1] and 0.4 < float(ours[-1]) < 1
 
 
 def test_a_check_that_fails_in_its_own_process_says_why():

@@ -24,7 +24,8 @@ HAS_COMPILER = any(importlib.metadata.distributions(name="nvidia-cuda-nvcc"))
 pytestmark = [
     needs_emulator,
     pytest.mark.skipif(
-        not HAS_COMPILER and not os.environ.get("CI"), reason="needs `uv run --group nvcc pytest`"
+        not HAS_COMPILER and not (os.environ.get("CI") and sys.version_info < (3, 15)),
+        reason="needs `uv run --group nvcc pytest`",
     ),
 ]
 

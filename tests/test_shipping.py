@@ -7,7 +7,6 @@ from contextlib import closing
 import duckdb
 import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import pyarrow
 import pytest
@@ -33,6 +32,7 @@ def in_duckdb(expression, X):
 
 
 def in_onnxruntime(model, X):
+    onnxruntime = pytest.importorskip("onnxruntime")
     onnx.checker.check_model(graph := gputree.to_onnx(model), full_check=True)
     session, feeds = onnxruntime.InferenceSession(graph.SerializeToString()), {}
     for given in session.get_inputs():

@@ -43,8 +43,9 @@ class Books:
     ) -> None:
         self._rules, self._limits, self._features = rules, limits, features
         self._n_slots, size = n_slots, max(1, n_slots // SLOTS_PER_BATCHED_NODE)
-        numbers = (np.empty(size * each, np.int64) for each in (1, 2, 2, 2))
-        self._room = Batch(*numbers, np.empty((2 * size, len(features)), np.uint8))
+        parted, counted, searched, sibling_slots = np.empty((4, 2 * size), np.int64)
+        allowed = np.empty((2 * size, len(features)), np.uint8)
+        self._room = Batch(parted[:size], counted, searched, sibling_slots, allowed)
 
     @property
     def nodes(self) -> np.ndarray:
@@ -71,8 +72,10 @@ class Books:
         while True:
             nodes, known, free, counts = self._ledger
             if counts[_NODES] + len(self._room.searched) > len(nodes):
-                longer = (join_records([a, np.zeros_like(a)], a.dtype) for a in (nodes, known))
-                self._ledger = _Ledger(*longer, free, counts)
+                nodes, known = (
+                    join_records([a, np.zeros_like(a)], a.dtype) for a in (nodes, known)
+                )
+                self._ledger = _Ledger(nodes, known, free, counts)
             fixed = self._rules, self._limits, self.scale, self._features
             order = np.empty((2, counts[_NODES]), np.int64)
             if not _plan(*fixed, self._ledger, searched, cuts, order, self._room):

@@ -1,12 +1,12 @@
 """The data that crosses the seam between the grower and a backend."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-Array: TypeAlias = Any  # NumPy on the CPU, CuPy or Numba on the GPU
-Record: TypeAlias = Any  # one element of a structured array
+type Array = Any  # NumPy on the CPU, CuPy or Numba on the GPU
+type Record = Any  # one element of a structured array
 
 # Stored forests hold these numbers, so a new one goes last.
 SQUARED_ERROR, GINI, ENTROPY, GAIN_RATIO, ERROR, POISSON, ABSOLUTE_ERROR = range(7)

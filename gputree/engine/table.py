@@ -6,7 +6,7 @@ those as a `Matrix`, `Columns`, `StackedRows` or `SparseRows`, and is compiled f
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -92,7 +92,7 @@ class Picked(NamedTuple):
     is_double: int
 
 
-Table: TypeAlias = Any  # one of the five above
+type Table = Any  # one of the five above
 
 _NO_SINGLES, _NO_DOUBLES = read_only(np.zeros(1, np.float32)), read_only(np.zeros(1))
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -20,8 +20,6 @@ from gputree.spread import is_dask, is_spread
 from gputree.tables.codings import Schema
 from gputree.tables.reading import FLOAT_DTYPES
 from gputree.tables.vectors import check_weights
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _is_float_matrix(X: Any) -> bool:
@@ -57,7 +55,7 @@ def _defaults_in(kind: type) -> dict[str, Any]:
     return {each.name: each.default for each in listed if each.default is not each.empty}
 
 
-def by_partition(method: Method) -> Method:
+def by_partition[Method: Callable[..., Any]](method: Method) -> Method:
     """Let a method that predicts row by row take a Dask collection, and give a lazy one."""
 
     @functools.wraps(method)

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Iterable
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer_names
 
 MIN_BINS, MAX_BINS = 4, 4095
 
-Checks: TypeAlias = dict[str, tuple[str, Callable[[Any], bool]]]  # what is allowed, and its test
+type Checks = dict[str, tuple[str, Callable[[Any], bool]]]  # what is allowed, and its test
 
 
 def is_int(value: Any, least: float, most: float = math.inf) -> bool:

@@ -4,7 +4,7 @@ import math
 import sys
 from numbers import Integral
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -27,7 +27,7 @@ MAX_TALLY_CELLS = 2**28  # all features' categories, times that number
 COUNTED_DRAWS_RATIO = 3  # of features to draws, from which histograms hold only the draws
 _GAIN_TOLERANCE = 1e-6  # a gain equal to the limit passes, though its targets were rounded
 
-Extent: TypeAlias = tuple[float, float, float, int]  # see `records.EXTENT`
+type Extent = tuple[float, float, float, int]  # see `records.EXTENT`
 
 
 class Load(NamedTuple):

@@ -14,7 +14,7 @@ from gputree.engine.records import Entries, Rules, category_counts
 from gputree.engine.table import Picked
 from gputree.kernels import classic, histogram, leaves, partition, quantize, split, subtree, tally
 from gputree.kernels.memory import Buffer, upload, upload_all
-from gputree.kernels.runtime import cupy, free_bytes
+from gputree.kernels.runtime import cupy, free_bytes, wait
 from gputree.kernels.state import State
 from gputree.kernels.table import upload_table
 from gputree.workers import Workers
@@ -50,7 +50,7 @@ class CudaBackend(State):
 
     def plan_teams(self, n_trees: int, n_entries: int, n_threads: int) -> tuple[int, int]:
         """While one team's batch is on the GPU, others assemble their trees."""
-        cupy.cuda.get_current_stream().synchronize()  # the teams read what it has made
+        wait()  # the teams read what it has made
         self._device, fitting = cupy.cuda.Device().id, self.batch_size(n_entries)
         self.n_teams = max(
             1, min(n_threads, MOST_TEAMS, fitting, n_trees * n_entries // TEAM_ENTRIES)

@@ -8,7 +8,7 @@ import functools
 import struct
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -91,8 +91,8 @@ class Kernel:
 
     def launch(self, blocks: int, threads: int, *arguments: Any, shared: int = 0) -> None:
         """`shared` is the bytes in `cuda.shared.array(0, ...)`."""
-        device, words = cupy.cuda.runtime.getDevice(), []
-        kinds, known = [device], vars(self._by_thread)
+        device, known = cupy.cuda.runtime.getDevice(), cast(dict, vars(self._by_thread))
+        kinds, words = [device], list[Any]()
         flatten(arguments, kinds, words)
         if (loaded := known.get(key := tuple(kinds))) is None:
             loaded = known[key] = _Loaded(self._compiled(arguments), words)

@@ -1,4 +1,7 @@
-"""Rows down finished trees, a thread each."""
+"""Rows down finished trees, a thread each.
+
+Each call waits for its kernel, since another library may then change X from a stream of its own.
+"""
 
 from typing import Any
 
@@ -12,7 +15,7 @@ from gputree.engine.table import Table
 from gputree.kernels.block import grid_thread
 from gputree.kernels.launch import kernel
 from gputree.kernels.memory import upload_all
-from gputree.kernels.runtime import cupy
+from gputree.kernels.runtime import cupy, wait
 from gputree.kernels.staged import add_up_staged
 from gputree.kernels.table import upload_table
 
@@ -21,6 +24,7 @@ def look_up(routing: tuple, X: Any, maps: tuple[np.ndarray, ...]) -> Array:
     """Each row's leaf number, used as an index into each of `maps` in turn."""
     found = cupy.empty(X.shape[0], np.int64)
     _descend.for_each(len(found), upload_table(X), *map(upload_all, routing), found)
+    wait()
     return mapped(found, maps)
 
 
@@ -38,12 +42,14 @@ def add_up(ensemble: Ensemble, X: Any, sums: Array) -> None:
     table = upload_table(X)
     if not add_up_staged(ensemble, table, X.shape[1], sums):
         _add_up.for_each(len(sums), table, upload_all(ensemble), sums)
+    wait()
 
 
 def blend_rows(forks: Forks, X: Any, width: int) -> tuple[Array, Array]:
     n_rows = X.shape[0]
     reached, shares = cupy.empty(n_rows, np.int64), cupy.zeros((n_rows, max(1, width)))
     _blend.for_each(n_rows, upload_all(forks), upload_table(X), width, reached, shares)
+    wait()
     return reached, shares[:, :width]
 
 

@@ -42,6 +42,10 @@ def shared_bytes() -> int:
     return cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"]
 
 
+def wait() -> None:
+    cupy.cuda.get_current_stream().synchronize()
+
+
 def as_cupy(array: Any) -> Any:
     """View another library's GPU array. DLPack makes our stream wait for that library's work."""
     if not isinstance(array, cupy.ndarray) and hasattr(array, "__dlpack__"):

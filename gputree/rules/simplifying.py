@@ -1,6 +1,6 @@
 """A rule for each leaf: the conditions on its path, less those that it is no worse without."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from gputree.workers import Workers, spans_of
 
 _TASK_LEAVES = 64
 
-Path: TypeAlias = tuple[int, tuple[int, ...]]  # a class, and the nodes whose conditions it needs
+type Path = tuple[int, tuple[int, ...]]  # a class, and the nodes whose conditions it needs
 
 
 class _Problem(NamedTuple):

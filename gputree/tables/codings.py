@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class Coding(NamedTuple):
         return np.int64(whole).astype(self.dtype) if self.dtype.kind in "mM" else whole
 
 
-Schema: TypeAlias = tuple[Coding, ...]  # () for a table of plain numbers
+type Schema = tuple[Coding, ...]  # () for a table of plain numbers
 FLOATS = Coding(np.dtype(np.float64))
 
 

@@ -6,7 +6,7 @@ A source on a cluster is a `cluster.source.Partitioned`, which reads itself with
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -27,8 +27,6 @@ FLOAT_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 MAX_FEATURES = 2**29  # a draw shares 64 bits with a position
 _SMALL_CELLS = 1 << 19
 _THREADED_ROWS = 1 << 15
-
-Result = TypeVar("Result")
 
 
 def accept(X: Any, estimator: Any = None) -> Any:
@@ -171,7 +169,7 @@ def _was_rounded(source: Any, floats: Any) -> bool:
     )
 
 
-def each_column(
+def each_column[Result](
     source: Any, wanted: np.ndarray, convert: Callable[[int, Column], Result], n_jobs: int | None
 ) -> list[Result]:
     if sparse.issparse(source):
