@@ -86,7 +86,7 @@ def test_each_stage_matches_the_cpu(stage):
             "cpu.backend": {"HISTOGRAM_BYTES": 30_000},
             "kernels.backend": {"HISTOGRAM_BYTES": 30_000},
         },
-        {"cpu.histogram": {"TILE_BYTES": 600}, "kernels.subtree": {"BATCH_BYTES": 100_000}},
+        {"cpu.histogram": {"TILE_BYTES": 600}, "kernels.batches": {"BATCH_BYTES": 100_000}},
     ],
     ids=["one slot", "few slots", "tiles and batches"],
 )

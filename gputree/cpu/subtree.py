@@ -168,7 +168,7 @@ def open_lists(
 def _split(
     lists: Any, rules: Rules, table: Table, work: Subtree, scratch: Scratch, count: int
 ) -> bool:
-    best = subtree.search_node(rules, table, work, lists.items[0], scratch, 0, 1)
+    best = subtree.search_node(rules, table, work, lists.items[0], scratch, (0, rules.n_features))
     return subtree.record_split(rules, table, work, lists.items[0], scratch, best, count)
 
 

@@ -15,6 +15,7 @@ wide: Any = np.int64  # widens an integer, so that a variable or an argument kee
 
 LN2 = math.log(2.0)
 LAST_INTEGER = 2**63 - 1
+_AHEAD = 6
 _EXPONENT_BITS = 0x7FF << 52
 _BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
 _ATANH_SERIES = tuple(1.0 / odd for odd in range(19, 0, -2))
@@ -49,6 +50,26 @@ def choose(_typing: Any, _condition: Any, _if_true: Any, _if_false: Any) -> Any:
         return chosen
 
     return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+@intrinsic
+def _prefetch(_typing: Any, array: Any, _index: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, operands: Any) -> None:
+        if builder.module.triple.startswith("nvptx"):
+            held, index = context.make_array(array)(context, builder, operands[0]), operands[1]
+            offset = builder.mul(index, builder.extract_value(held.strides, 0))
+            address = builder.add(builder.ptrtoint(held.data, index.type), offset)
+            kind = ir.FunctionType(ir.VoidType(), [index.type])
+            builder.asm(kind, "prefetch.L1 [$0];", "l", [address], side_effect=True)
+
+    return types.void(array, types.int64), emit
+
+
+@inlined
+def read_ahead(items: Any, position: int) -> None:
+    """On a GPU, fetch an item that a walk will soon reach. A CPU does that by itself."""
+    if _AHEAD:
+        _prefetch(items, min(position + _AHEAD, len(items) - 1))
 
 
 @inlined

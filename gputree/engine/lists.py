@@ -283,7 +283,7 @@ def _threshold_taken(
 
 
 @inlined
-def apply_choice(
+def describe_choice(
     rules: Rules,
     table: Table,
     work: Subtree,
@@ -292,12 +292,13 @@ def apply_choice(
     best: Choice,
     split: Record,
 ) -> None:
-    """Describe `best`, a cut of `split.feature`, and fill `goes_left`. The list has every entry."""
+    """`best` is a cut of `split.feature`, whose list is whole. Subsets fill `goes_left`."""
     draw, missing_left, position = decode(best)
     listed, n_known = Listed(ranked, wide(split.feature), draw, NONE, 0), count_known(ranked)
     split.is_fragile = False
     if has_subsets(rules, listed.feature):
         _apply_subset(rules, work, listed, scratch, split)
+        missing_left = wide(work.goes_left[ranked[len(ranked) - 1] & INDEX_MASK])
     else:
         split.gain, split.threshold = best.score, math.inf
         split.left_size = position + 1 + missing_left * (len(ranked) - n_known)
@@ -307,10 +308,5 @@ def apply_choice(
             middle = midpoint(lower, upper)
             split.threshold = _threshold_taken(rules, table, work, listed, n_known, middle)
             split.is_fragile = is_fragile(lower, split.threshold, upper)
-        for item in range(len(ranked)):
-            goes_left = item <= position or (item >= n_known and missing_left == 1)
-            work.goes_left[ranked[item] & INDEX_MASK] = goes_left
     split.gain = raw_gain(rules, work.stack[0], len(scratch.left), split.gain)
-    split.missing = MISSING_UNSEEN
-    if n_known < len(ranked):
-        split.missing = work.goes_left[ranked[n_known] & INDEX_MASK]
+    split.missing = missing_left if n_known < len(ranked) else MISSING_UNSEEN

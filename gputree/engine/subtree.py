@@ -1,15 +1,16 @@
 """Growing a small node's whole subtree by exact search.
 
 Each feature's entries are sorted once. A split then divides every sorted list stably, so each
-node's part of a list stays sorted. A backend repeats `open_node`, `search_node`, `record_split`,
-`push_children` and `divide_list`; on a GPU the threads of a block share out the features.
+node's part of a list stays sorted. A CPU thread repeats `open_node`, `search_node`, `record_split`,
+`push_children` and `divide_list`. The threads of a GPU's block share out the steps of those.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from gputree.engine.arithmetic import at, choose, unit_of, wide
+from gputree.engine.arithmetic import at, choose, read_ahead, unit_of, wide
 from gputree.engine.choices import Choice, decode, is_too_late, no_choice
 from gputree.engine.constraints import bound_child
 from gputree.engine.criteria import Pair
@@ -19,7 +20,7 @@ from gputree.engine.lists import (
     Listed,
     Scratch,
     Subtree,
-    apply_choice,
+    describe_choice,
     is_constant,
     is_stopped,
     search_list,
@@ -91,6 +92,7 @@ def rank_list(rules: Rules, entries: Entries, root: Record, items: Array) -> Non
     """Turn sorted items into a sorted list. A place is twice the weight below a value's middle."""
     start = below = 0
     while start < len(items):
+        read_ahead(items, start)
         key = items[at(start)] >> KEY_SHIFT
         stop = start + 1
         while stop < len(items) and items[at(stop)] >> KEY_SHIFT == key:
@@ -139,7 +141,7 @@ def _count_uses(rules: Rules, work: Subtree, sign: int) -> None:
 
 
 @extension
-def _sum_squares(rules: Rules, work: Subtree, members: Array) -> None:
+def sum_squares(rules: Rules, work: Subtree, members: Array) -> None:
     squares, scale = 0, square_scale(rules)
     for index in members:
         for output in range(0 if rules.n_classes else rules.n_outputs):
@@ -149,44 +151,66 @@ def _sum_squares(rules: Rules, work: Subtree, members: Array) -> None:
 
 
 @inlined
+def store_members(rules: Rules, work: Subtree, members: Array) -> None:
+    """Give some of the open node's entries their amounts in its frame."""
+    node = work.stack[0]
+    is_same_in_any_frame = 0 < rules.n_classes <= 2 and not (is_scaled(rules) or has_outputs(rules))
+    for index in members[: 0 if is_same_in_any_frame and node.parent != NONE else len(members)]:
+        store_amounts(rules, node, work.entries, index, work.amounts, index)
+
+
+@inlined
+def drops_classes(rules: Rules) -> bool:
+    """Whether a node's sums leave out the classes that it lacks."""
+    return rules.n_classes > 2 and not has_outputs(rules)
+
+
+@inlined
+def mark_classes(work: Subtree, members: Array) -> None:
+    for index in members:
+        work.class_index[work.amounts.targets[index]] = 1
+
+
+@inlined
+def number_classes(rules: Rules, work: Subtree) -> int:
+    """Turn the marks into indices. Returns how many there are."""
+    n_present = 0
+    for label in range(rules.n_classes):
+        work.class_index[label], n_present = n_present, n_present + work.class_index[label]
+    return n_present
+
+
+@inlined
+def add_members(rules: Rules, work: Subtree, members: Array, n_present: int, sums: Array) -> int:
+    """Sum them, and return the sums' length. A node of two classes takes the two-class path."""
+    amounts, n_sums = work.amounts, 1 + n_present if n_present > 2 else 2
+    if has_outputs(rules):
+        n_sums = 1 + (rules.n_classes or rules.n_outputs)
+    for index in members[: len(members) if n_present else 0]:
+        factor = amounts.weights[index] if n_present == 2 else 1
+        amounts.targets[index] = work.class_index[amounts.targets[index]] * factor
+    own = sums[:n_sums]
+    clear(own)
+    for index in members:
+        add_entry(rules, own, amounts, index)
+    return n_sums
+
+
+@inlined
 def open_node(rules: Rules, work: Subtree, waiting: int) -> int:
     """Open the last waiting node, in its own frame. Returns the length of its row of sums."""
     node = work.stack[0]
     _count_uses(rules, work, -1)
     copy_node(work.stack[waiting], node)
     _count_uses(rules, work, 1)
-    members, amounts = work.order[node.start : node.start + node.size], work.amounts
-    is_same_in_any_frame = 0 < rules.n_classes <= 2 and not (is_scaled(rules) or has_outputs(rules))
-    for index in members[: 0 if is_same_in_any_frame and node.parent != NONE else node.size]:
-        store_amounts(rules, node, work.entries, index, amounts, index)
-    _sum_squares(rules, work, members)
-    n_sums = 2
-    if has_outputs(rules):
-        n_sums = 1 + (rules.n_classes or rules.n_outputs)
-    elif rules.n_classes > 2:
-        n_sums = _renumber_classes(rules, work, members)
-    total = work.total[:n_sums]
-    clear(total)
-    for index in members:
-        add_entry(rules, total, amounts, index)
-    return n_sums
-
-
-@inlined
-def _renumber_classes(rules: Rules, work: Subtree, members: Array) -> int:
-    """Drop the classes that a node lacks. With two left, it takes the quicker two-class path."""
-    amounts, class_index = work.amounts, work.class_index
-    for label in range(rules.n_classes):
-        class_index[label] = 0
-    for index in members:
-        class_index[amounts.targets[index]] = 1
-    n_present = 0
-    for label in range(rules.n_classes):
-        class_index[label], n_present = n_present, n_present + class_index[label]
-    for index in members:
-        factor = amounts.weights[index] if n_present == 2 else 1
-        amounts.targets[index] = class_index[amounts.targets[index]] * factor
-    return 2 if n_present == 2 else 1 + n_present
+    members, n_present = work.order[node.start : node.start + node.size], 0
+    store_members(rules, work, members)
+    sum_squares(rules, work, members)
+    if drops_classes(rules):
+        clear(work.class_index)
+        mark_classes(work, members)
+        n_present = number_classes(rules, work)
+    return add_members(rules, work, members, n_present, work.total)
 
 
 @inlined
@@ -198,13 +222,13 @@ def is_decided(rules: Rules, node: Record, feature: int, best: Choice, draw: int
 
 @inlined
 def search_node(
-    rules: Rules, table: Table, work: Subtree, lists: Array, scratch: Scratch, first: int, step: int
+    rules: Rules, table: Table, work: Subtree, lists: Array, scratch: Scratch, draws: tuple
 ) -> Choice:
-    """The open node's best cut in draws `first`, `first + step`, ..."""
+    """The open node's best cut in `range(*draws)`."""
     node = work.stack[0]
     start, size = node.start, node.size
     best = no_choice()
-    for draw in range(first, rules.n_features, step):
+    for draw in range(*draws):
         if is_too_late(rules, best, draw) or is_stopped(scratch.stop):
             break
         feature = drawn_feature(rules, node.seed, draw)
@@ -229,17 +253,35 @@ def _settle_split(rules: Rules, work: Subtree, split: Record) -> None:
         split.gain, node.middle = settle(rules, node, pair, split.gain)
 
 
-@inlined
-def order_children(rules: Rules, work: Subtree, ranked: Array, split: Record) -> None:
-    """Finish a split whose `goes_left` is filled, and put its entries in their children's order."""
-    node = work.stack[0]
-    split.parent, split.branch = node.parent, node.branch
-    next_left, next_right = node.start, node.start + split.left_size
-    for item in ranked:
+@extension
+def order_subset(rules: Rules, work: Subtree, ranked: Array, split: Record) -> None:
+    """If the split is a subset, put its entries in their children's order."""
+    next_left, next_right = work.stack[0].start, work.stack[0].start + split.left_size
+    for item in ranked[: len(ranked) if has_subsets(rules, split.feature) else 0]:
         goes_left = work.goes_left[item & INDEX_MASK]
         work.order[at(choose(goes_left != 0, next_left, next_right))] = item & INDEX_MASK
         next_left += goes_left
         next_right += 1 - goes_left
+
+
+@inlined
+def order_threshold(
+    rules: Rules, work: Subtree, ranked: Array, best: Choice, split: Record, first: int, step: int
+) -> None:
+    """If it is a threshold, do that for some places in its list, and fill `goes_left`."""
+    order, n_low = work.order[work.stack[0].start :], decode(best)[2] + 1
+    n_joining = split.left_size - n_low  # missing values, from the list's end
+    first_joining = len(ranked) - n_joining
+    for place in range(first, 0 if has_subsets(rules, split.feature) else len(ranked), step):
+        index = ranked[at(place)] & INDEX_MASK
+        shift = choose(place < first_joining, n_joining, n_low - first_joining)
+        target = place + choose(place < n_low, 0, shift)
+        order[at(target)], work.goes_left[index] = index, target < n_low + n_joining
+
+
+@inlined
+def finish_split(rules: Rules, work: Subtree, split: Record) -> None:
+    split.parent, split.branch = work.stack[0].parent, work.stack[0].branch
     _settle_split(rules, work, split)
 
 
@@ -254,8 +296,10 @@ def record_choice(
     split: Record,
 ) -> bool:
     """Finish a split whose feature has the list `ranked`. Returns whether it is worth making."""
-    apply_choice(rules, table, work, ranked, scratch, best, split)
-    order_children(rules, work, ranked, split)
+    describe_choice(rules, table, work, ranked, scratch, best, split)
+    order_subset(rules, work, ranked, split)
+    order_threshold(rules, work, ranked, best, split, 0, 1)
+    finish_split(rules, work, split)
     return split.gain >= rules.min_gain
 
 
@@ -278,25 +322,51 @@ def record_split(
     return record_choice(rules, table, work, ranked, scratch, best, split)
 
 
+class Child(NamedTuple):
+    branch: int
+    start: int
+    size: int
+    anchor: int
+
+
+@inlined
+def child_of(work: Subtree, split: Record, turn: int) -> Child:
+    """The larger child has the first turn."""
+    node, left_size = work.stack[0], wide(split.left_size)
+    branch = turn if 2 * left_size > node.size else 1 - turn
+    start, size = node.start + branch * left_size, node.size - left_size if branch else left_size
+    return Child(branch, start, size, work.entries.rows[work.order[start]])
+
+
+@inlined
+def extent_of(rules: Rules, work: Subtree, child: Child, first: int, step: int) -> tuple:
+    extent = math.inf, -math.inf, 0.0
+    for place in range(child.start + first, child.start + child.size, step):
+        extent = widened(rules, work.entries, work.order[at(place)], child.anchor, extent)
+    return extent
+
+
+@inlined
+def push_child(
+    rules: Rules, work: Subtree, waiting: int, parent: int, child: Child, extent: tuple
+) -> None:
+    node, own = work.stack[0], work.stack[waiting]
+    seed = hashed(node.seed, child.branch)
+    _place_node(own, child.start, child.size, node.depth + 1, seed, parent)
+    own.low, own.high, own.heaviest = extent
+    own.branch, own.anchor = child.branch, child.anchor
+    bound_child(rules, node, work.splits[parent].feature, node.middle, own)
+
+
 @inlined
 def push_children(rules: Rules, work: Subtree, waiting: int, parent: int) -> int:
     """Add those children of split `parent` that may split. Returns how many nodes then wait."""
-    node, split = work.stack[0], work.splits[parent]
-    left_size = wide(split.left_size)
     for turn in range(2):
-        branch = turn if 2 * left_size > node.size else 1 - turn
-        start = node.start + branch * left_size
-        size = node.size - left_size if branch else left_size
-        anchor, extent = work.entries.rows[work.order[start]], (math.inf, -math.inf, 0.0)
-        for index in work.order[start : start + size]:
-            extent = widened(rules, work.entries, index, anchor, extent)
-        if may_split(rules, size, node.depth + 1, extent[0], extent[1]):
+        child = child_of(work, work.splits[parent], turn)
+        extent = extent_of(rules, work, child, 0, 1)
+        if may_split(rules, child.size, work.stack[0].depth + 1, extent[0], extent[1]):
             waiting += 1
-            child = work.stack[waiting]
-            _place_node(child, start, size, node.depth + 1, hashed(node.seed, branch), parent)
-            child.low, child.high, child.heaviest = extent
-            child.branch, child.anchor = branch, anchor
-            bound_child(rules, node, split.feature, node.middle, child)
+            push_child(rules, work, waiting, parent, child, extent)
     return waiting
 
 

@@ -11,7 +11,7 @@ The difference between two neighbours' places is the gap that breaks ties.
 
 from typing import NamedTuple
 
-from gputree.engine.arithmetic import at, product, wide
+from gputree.engine.arithmetic import at, product, read_ahead, wide
 from gputree.engine.choices import Choice, better, tie_strength
 from gputree.engine.criteria import Pair, Sums, concentration, purity
 from gputree.engine.fixed_point import amounts_of, has_outputs, is_scaled, target_in, term_of
@@ -141,6 +141,7 @@ def sweep(
     left_weight, left_sum, weight, total_sum = left[0], left[1], total[0], total[1]
     bar = score_bar(rules, node, best.score, weight, total_sum)
     for position in range(span.start, span.stop):
+        read_ahead(ranked, position)
         index = ranked[at(position)] & INDEX_MASK
         left_weight += amounts.weights[index]
         left_sum += amounts.targets[index]
@@ -176,6 +177,7 @@ def _advance(
     left_weight, weight = left[0], total[0]
     position += 1
     while position < stop:
+        read_ahead(ranked, position)
         index = ranked[at(position)] & INDEX_MASK
         moved, channel = amounts.weights[index], 1 + amounts.targets[index]
         before = left[at(channel)]
@@ -207,6 +209,7 @@ def _advance_counts(
     on_left, on_right = int(progress.on_left), int(progress.on_right)
     n_left, n_right = float(left[0]), float(total[0] - left[0])
     while position < stop:
+        read_ahead(ranked, position)
         index = ranked[at(position)] & INDEX_MASK
         channel = at(1 + amounts.targets[index])
         moved = amounts.weights[index] if rules.weighted else 1

@@ -11,12 +11,12 @@ from gputree.engine.classic.subtree import Desk
 from gputree.engine.classic.thresholds import rate_bins
 from gputree.engine.fixed_point import count_sums
 from gputree.engine.records import CUT, Array, Entries, Rules
+from gputree.kernels.batches import Batch, close_subtree, grow_batches, open_subtree
 from gputree.kernels.block import block_number, grid_thread, thread_and_count
 from gputree.kernels.launch import kernel
 from gputree.kernels.memory import Buffer, upload_all, zeros
 from gputree.kernels.runtime import cuda
 from gputree.kernels.state import State
-from gputree.kernels.subtree import Batch, close_subtree, grow_batches, open_subtree
 
 
 class _Desks(NamedTuple):
@@ -71,7 +71,8 @@ def _grow(
     """Thread 0 keeps the books, and tells the others through shared memory."""
     n_sums, n_children = cuda.shared.array(1, np.int64), cuda.shared.array(1, np.int64)
     (thread, n_threads), job = thread_and_count(), block_number()
-    work, lists, spare_list = open_subtree(rules, entries, spare, batch)
+    work, lists, spare_lists = open_subtree(rules, entries, spare, batch)
+    spare_list = spare_lists[min(thread, rules.n_features - 1)]
     desk = Desk(
         desks.sums[job, thread], batch.memory.tallies[job, thread], desks.groups[job, thread]
     )

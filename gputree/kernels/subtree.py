@@ -1,57 +1,26 @@
-"""Small nodes: one block grows each one's whole subtree, its threads sharing out the features.
+"""Small nodes: one block grows each one's whole subtree.
 
-Sorted lists lie as `[entry, feature]`, so that threads walking their lists in step read together.
+Its threads share out the features to search and divide, and the entries for all else. Every thread
+follows the same path through the nodes, and thread 0 writes the records.
 """
-
-import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from gputree.engine import subtree
-from gputree.engine.fixed_point import count_sums
-from gputree.engine.lists import Scratch, Subtree
-from gputree.engine.partition import copy_entry
-from gputree.engine.pieces import starts_of
-from gputree.engine.records import NODE, SPLIT, Array, Entries, Rules, join_records
-from gputree.engine.subtree import STACK_DEPTH
-from gputree.engine.sweep import Amounts
+from gputree.engine.arithmetic import at, choose, wide
+from gputree.engine.choices import Choice, better, decode, is_too_late, no_choice
+from gputree.engine.draws import drawn_feature
+from gputree.engine.lists import Scratch, Subtree, describe_choice, is_constant
+from gputree.engine.records import NONE, SPLIT, Array, Entries, Record, Rules
+from gputree.engine.sweep import INDEX_MASK
 from gputree.engine.table import Table
-from gputree.kernels.block import block_best, block_number, thread_and_count
-from gputree.kernels.launch import WARP, device_function, kernel, threads_for
-from gputree.kernels.memory import Buffer, upload
-from gputree.kernels.runtime import cuda, free_bytes
-from gputree.kernels.sort import sort_lists
+from gputree.kernels.batches import Batch, close_subtree, grow_batches, open_subtree
+from gputree.kernels.block import block_best, block_max, block_number, thread_and_count
+from gputree.kernels.launch import device_function, kernel
+from gputree.kernels.runtime import cuda
 from gputree.kernels.state import State
-from gputree.workers import spans_by
 
-BATCH_BYTES = 4 << 30
-
-
-class Memory(NamedTuple):
-    """A batch's working memory. A subtree's part starts at `offsets[job]`, or is row `job`."""
-
-    offsets: Array
-    lists: Array
-    spare_lists: Array
-    amounts: Amounts
-    order: Array
-    goes_left: Array
-    stacks: Array
-    uses: Array
-    sums: Array  # [job, row]: the totals, the classes' indices, then each thread's left sums
-    tallies: Array  # [job, thread]
-
-
-class Batch(NamedTuple):
-    """Subtrees that grow in one launch, a block each."""
-
-    roots: Array
-    memory: Memory
-    firsts: Array  # [job]: where its records start
-    records: Array
-    counts: Array
+_FEW_ENTRIES = 8  # each thread reads so many sooner than they can pool their shares
 
 
 def grow_subtrees(
@@ -66,133 +35,145 @@ def grow_subtrees(
     return grow_batches(state, nodes, subtree.most_splits(rules, nodes), SPLIT, np.uint8, launch)
 
 
-def grow_batches(
-    state: State,
-    nodes: np.ndarray,
-    capacities: np.ndarray,
-    dtype: np.dtype,
-    side_type: type,
-    launch: Callable[[Batch], None],
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sort and `launch` as many subtrees at a time as fit. Returns their records, and how many."""
-    rules, threads = state.rules, threads_for(state.rules.n_features)
-    per_entry = 8 * (rules.n_features + threads + 2 + rules.n_outputs) + 3 * dtype.itemsize
-    tally_shape = subtree.tally_shape(rules, state.n_categories, int(nodes["size"][0]))
-    per_thread = 16 * (count_sums(rules) + math.prod(tally_shape))
-    per_subtree = (threads + 2) * per_thread + STACK_DEPTH * NODE.itemsize
-    budget = max(1, min(BATCH_BYTES, free_bytes() // (2 * state.n_teams)))
-    found, counts = [], np.empty(len(nodes), np.int64)
-    for span in spans_by(starts_of(nodes["size"] * per_entry + per_subtree) // budget):
-        roots, room = nodes[span], capacities[span]
-        outputs = upload(starts_of(room)), Buffer(room.sum(), dtype), Buffer(len(roots), np.int64)
-        batch = Batch(upload(roots), _memory_for(state, roots, threads, side_type), *outputs)
-        longest = int(roots["size"][0])
-        sort_lists(state, batch.roots, longest, batch.memory.offsets, batch.memory.lists)
-        launch(batch)
-        made = counts[span] = batch.counts.get()
-        del batch
-        if made.any():
-            packed = Buffer(made.sum(), dtype)
-            _pack.launch(len(roots), WARP, *outputs, upload(starts_of(made)), packed)
-            found.append(packed.get())
-    return join_records(found, dtype), counts
-
-
-def _memory_for(state: State, roots: np.ndarray, threads: int, side_type: type) -> Memory:
-    rules, n_jobs, n_entries = state.rules, len(roots), int(roots["size"].sum())
-    tally_shape = subtree.tally_shape(rules, state.n_categories, int(roots["size"][0]))
-    return Memory(
-        offsets=upload(starts_of(roots["size"])),
-        lists=Buffer((n_entries, rules.n_features), np.int64),
-        spare_lists=Buffer((n_entries, threads), np.int64),
-        amounts=Amounts(Buffer(n_entries, np.int64), Buffer(n_entries * rules.n_outputs, np.int64)),
-        order=Buffer(n_entries, np.int32),
-        goes_left=Buffer(n_entries, side_type),
-        stacks=Buffer((n_jobs, STACK_DEPTH), NODE),
-        uses=Buffer((n_jobs, rules.n_features), np.int64),
-        sums=Buffer((n_jobs, threads + 2, count_sums(rules)), np.int64),
-        tallies=Buffer((n_jobs, threads, *tally_shape), np.int64),
-    )
-
-
 @device_function
-def open_subtree(
-    rules: Rules, entries: Entries, spare: Entries, batch: Batch
-) -> tuple[Subtree, Array, Array]:
-    """The block's subtree, its ranked `[feature, entry]` lists, and the thread's spare list."""
-    (thread, n_threads), job, memory = thread_and_count(), block_number(), batch.memory
-    root, offset = batch.roots[job], memory.offsets[job]
-    work = Subtree(
-        subtree.entries_of(rules, spare, root),
-        Amounts(
-            memory.amounts.weights[offset:], memory.amounts.targets[offset * rules.n_outputs :]
-        ),
-        memory.order[offset:],
-        memory.goes_left[offset:],
-        memory.stacks[job],
-        memory.sums[job, 0],
-        memory.sums[job, 1],
-        memory.uses[job],
-        batch.records[batch.firsts[job] :],
-    )
-    lists = memory.lists[offset : offset + root.size].T
-    for position in range(root.start + thread, root.start + root.size, n_threads):
-        copy_entry(rules, entries, position, spare, position)
-    cuda.syncthreads()
-    for feature in range(thread, rules.n_features, n_threads):
-        subtree.rank_list(rules, work.entries, root, lists[feature])
-    return work, lists, memory.spare_lists[offset:, thread]
-
-
-@device_function
-def close_subtree(rules: Rules, work: Subtree, entries: Entries, batch: Batch, count: int) -> None:
-    (thread, n_threads), root = thread_and_count(), batch.roots[block_number()]
-    for index in range(thread, root.size, n_threads):
-        copy_entry(rules, work.entries, work.order[index], entries, root.start + index)
+def _open_node(rules: Rules, work: Subtree, waiting: int, uses: Array, lefts: Array) -> int:
+    """As `subtree.open_node`. Each thread sums its share in `lefts[thread]`."""
+    counted = cuda.shared.array(1, np.int64)
+    (thread, n_threads), drops_classes = thread_and_count(), subtree.drops_classes(rules)
     if thread == 0:
-        batch.counts[block_number()] = count
+        subtree.copy_node(work.stack[waiting], work.stack[0])
+    for feature in range(thread, 0 if rules.first_wins else rules.n_features, n_threads):
+        work.uses[at(feature)] = uses[at(waiting), at(feature)]
+    for label in range(thread, rules.n_classes if drops_classes else 0, n_threads):
+        work.class_index[at(label)] = 0
+    cuda.syncthreads()
+    node, n_present = work.stack[0], 0
+    members = work.order[node.start : node.start + node.size]
+    own = members[thread::n_threads]
+    subtree.store_members(rules, work, own)
+    if drops_classes:
+        subtree.mark_classes(work, own)
+        cuda.syncthreads()
+        if thread == 0:
+            counted[0] = subtree.number_classes(rules, work)
+        cuda.syncthreads()
+        n_present = counted[0]
+    n_sums = subtree.add_members(rules, work, own, n_present, lefts[thread])
+    cuda.syncthreads()
+    for channel in range(thread, n_sums, n_threads):
+        total = 0
+        for other in range(min(len(members), n_threads)):
+            total += lefts[at(other), at(channel)]
+        work.total[at(channel)] = total
+    if thread == 0:
+        subtree.sum_squares(rules, work, members)
+    cuda.syncthreads()
+    return n_sums
+
+
+@device_function
+def _search(rules: Rules, table: Table, work: Subtree, lists: Array, scratch: Scratch) -> Choice:
+    """Draws past `max_features` are searched only if no earlier one can split."""
+    thread, n_threads = thread_and_count()
+    best, first, stop = no_choice(), 0, rules.max_features
+    while first < stop and not is_too_late(rules, best, first):
+        draws = first + thread, stop, n_threads
+        own = subtree.search_node(rules, table, work, lists, scratch, draws)
+        best = better(rules, best, block_best(rules, own))
+        first, stop = stop, rules.n_features
+    return best
+
+
+@device_function
+def _split(
+    rules: Rules,
+    table: Table,
+    work: Subtree,
+    lists: Array,
+    scratch: Scratch,
+    best: Choice,
+    split: Record,
+) -> bool:
+    """As `subtree.record_split`."""
+    (thread, n_threads), node = thread_and_count(), work.stack[0]
+    feature = drawn_feature(rules, node.seed, decode(best)[0])
+    ranked = lists[feature, node.start : node.start + node.size]
+    if thread == 0:
+        split.feature = feature
+        describe_choice(rules, table, work, ranked, scratch, best, split)
+        subtree.order_subset(rules, work, ranked, split)
+    cuda.syncthreads()
+    subtree.order_threshold(rules, work, ranked, best, split, thread, n_threads)
+    cuda.syncthreads()
+    if thread == 0:
+        subtree.finish_split(rules, work, split)
+    cuda.syncthreads()
+    return split.gain >= rules.min_gain
+
+
+@device_function
+def _push_children(rules: Rules, work: Subtree, waiting: int, parent: int, uses: Array) -> int:
+    (thread, n_threads), split = thread_and_count(), work.splits[parent]
+    for turn in range(2):
+        child = subtree.child_of(work, split, turn)
+        first, step = (thread, n_threads) if child.size > _FEW_ENTRIES else (0, 1)
+        low, high, heaviest = subtree.extent_of(rules, work, child, first, step)
+        if step > 1:
+            low, high, heaviest = -block_max(-low), block_max(high), block_max(heaviest)
+        if subtree.may_split(rules, child.size, work.stack[0].depth + 1, low, high):
+            waiting += 1
+            if thread == 0:
+                subtree.push_child(rules, work, waiting, parent, child, (low, high, heaviest))
+            for feature in range(thread, 0 if rules.first_wins else rules.n_features, n_threads):
+                uses[at(waiting), at(feature)] = work.uses[at(feature)] + (feature == split.feature)
+    return waiting
+
+
+@device_function
+def _divide(ranked: Array, goes_left: Array, left_size: int, divided: Array) -> None:
+    """Into another list, four items at a time, so that their waits for memory overlap."""
+    last, left, right = len(ranked) - 1, 0, left_size
+    if is_constant(ranked):  # only the ends of the children's parts will be read
+        divided[0] = divided[at(right - 1)] = divided[at(right)] = divided[at(last)] = ranked[0]
+        return
+    for first in range(0, last + 1, 4):
+        a, b = ranked[at(first)], ranked[at(min(first + 1, last))]
+        c, d = ranked[at(min(first + 2, last))], ranked[at(min(first + 3, last))]
+        sides = wide(goes_left[a & INDEX_MASK]) | wide(goes_left[b & INDEX_MASK]) << 1
+        sides |= wide(goes_left[c & INDEX_MASK]) << 2 | wide(goes_left[d & INDEX_MASK]) << 3
+        for turn, item in enumerate((a, b, c, d)):
+            if first + turn <= last:
+                is_left = sides >> turn & 1
+                divided[at(choose(is_left != 0, left, right))] = item
+                left, right = left + is_left, right + 1 - is_left
 
 
 @kernel
 def _grow(rules: Rules, table: Table, entries: Entries, spare: Entries, batch: Batch) -> None:
-    """Thread 0 keeps the books, and tells the others through shared memory."""
-    n_sums = cuda.shared.array(1, np.int64)
-    n_waiting = cuda.shared.array(1, np.int64)
+    """A node's lists are the first ones at an even depth below the root, and else the spares."""
     (thread, n_threads), job, memory = thread_and_count(), block_number(), batch.memory
-    work, lists, spare_list = open_subtree(rules, entries, spare, batch)
-    node = work.stack[0]
+    work, first_lists, spare_lists = open_subtree(rules, entries, spare, batch)
+    node, uses, lefts = work.stack[0], memory.uses[job], memory.sums[job, 2:]
     if thread == 0:
         subtree.plant_root(work, batch.roots[job])
-
+    for feature in range(thread, rules.n_features, n_threads):
+        uses[1, feature] = 0
     waiting, count = 1, 0
     while waiting:
-        if thread == 0:
-            n_sums[0] = subtree.open_node(rules, work, waiting)
         cuda.syncthreads()
-        waiting -= 1
-        scratch = Scratch(
-            memory.sums[job, 2 + thread, : n_sums[0]], memory.tallies[job, thread], (), ()
-        )
-        own = subtree.search_node(rules, table, work, lists, scratch, thread, n_threads)
-        best = block_best(rules, own)
-        if thread == 0:
-            n_waiting[0] = waiting
-            if subtree.record_split(rules, table, work, lists, scratch, best, count):
-                n_waiting[0] = subtree.push_children(rules, work, waiting, count)
-                count += 1
-        cuda.syncthreads()
-        if n_waiting[0] > waiting:
-            waiting = n_waiting[0]
-            for feature in range(thread, rules.n_features, n_threads):
-                ranked = lists[feature, node.start : node.start + node.size]
-                subtree.divide_list(ranked, work.goes_left, spare_list)
-        cuda.syncthreads()
+        n_sums = _open_node(rules, work, waiting, uses, lefts)
+        waiting, is_odd = waiting - 1, node.depth - batch.roots[job].depth & 1
+        lists, others = (spare_lists, first_lists) if is_odd else (first_lists, spare_lists)
+        scratch = Scratch(lefts[thread, :n_sums], memory.tallies[job, thread], (), ())
+        best = _search(rules, table, work, lists, scratch)
+        if best.code == NONE:
+            continue
+        split, before = work.splits[count], waiting
+        if _split(rules, table, work, lists, scratch, best, split):
+            waiting, count = _push_children(rules, work, waiting, count, uses), count + 1
+        start, stop = node.start, node.start + node.size
+        for feature in range(thread, rules.n_features if waiting > before else 0, n_threads):
+            ranked, divided = lists[feature, start:stop], others[feature, start:stop]
+            _divide(ranked, work.goes_left, wide(split.left_size), divided)
+    cuda.syncthreads()
     close_subtree(rules, work, entries, batch, count)
-
-
-@kernel
-def _pack(firsts: Array, records: Array, counts: Array, places: Array, packed: Array) -> None:
-    thread, n_threads = thread_and_count()
-    job = block_number()
-    for index in range(thread, counts[job], n_threads):
-        packed[places[job] + index] = records[firsts[job] + index]

@@ -16,7 +16,6 @@ from gputree.engine.lists import (
     Listed,
     Scratch,
     Subtree,
-    apply_choice,
     is_constant,
     is_stopped,
     narrowed,
@@ -103,8 +102,7 @@ def split_node(
     run = runs.items[start : run_start(runs, start, stop, feature + 1)]
     fill_every_zero(runs, work, run, feature, ranked)
     scratch = narrowed(room.scratch, n_sums)
-    apply_choice(rules, table, work, ranked, scratch, best, split)
-    subtree.order_children(rules, work, ranked, split)
+    subtree.record_choice(rules, table, work, ranked, scratch, best, split)
     medians.settle_medians(rules, work, room.medians, split)
     if not split.gain >= rules.min_gain:
         return waiting
