@@ -28,8 +28,8 @@ def test_each_device_and_any_batches_give_the_same_forest(device, case, tune):
     tune("cpu.backend", BATCH_ENTRIES=1)
     model, data = make_case(case, 260, max_bins=15, device="cpu", n_jobs=1)
     model.fit(*data)
-    tune("cpu.backend", BATCH_ENTRIES=1000)
-    tune("estimators.planting", _BATCHES_PER_THREAD=0.5)
+    tune("cpu.backend", BATCH_ENTRIES=1000, _BATCHES_PER_TEAM=0.5)
+    tune("kernels.backend", TEAM_ENTRIES=300)
     other = clone(model).set_params(device=device, n_jobs=4).fit(*data)
     assert other.device_ == device
     assert_same_ensemble(model, other)

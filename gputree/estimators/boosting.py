@@ -144,7 +144,7 @@ class HistGradientBoostingClassifier(Classifier, BaseBoosting):
 
 
 def _as_targets(values: Array) -> np.ndarray:
-    return to_host(values).astype(np.float64, copy=False) + 0.0
+    return np.add(to_host(values), 0.0, dtype=np.float64)
 
 
 def _flattened(raws: Array) -> Array:

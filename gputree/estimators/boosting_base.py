@@ -251,7 +251,8 @@ class BaseBoosting(TableEstimator):
 
 
 def _in_training(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return values[weights > 0]
+    is_training = weights > 0
+    return values if is_training.all() else values[is_training]
 
 
 def _row_hessian(loss: int, targets: Array, weights: Array) -> float:
