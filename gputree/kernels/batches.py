@@ -32,8 +32,7 @@ class Memory(NamedTuple):
     """A batch's working memory. A subtree's part starts at `offsets[job]`, or is row `job`."""
 
     offsets: Array
-    lists: Array
-    spare_lists: Array
+    lists: Array  # [copy, entry, feature]: the second copy is spare at first
     amounts: Amounts
     order: Array
     goes_left: Array
@@ -90,8 +89,7 @@ def _memory_for(state: State, roots: np.ndarray, threads: int, side_type: type) 
     tally_shape = subtree.tally_shape(rules, state.n_categories, int(roots["size"][0]))
     return Memory(
         offsets=upload(starts_of(roots["size"])),
-        lists=Buffer((n_entries, rules.n_features), np.int64),
-        spare_lists=Buffer((n_entries, rules.n_features), np.int64),
+        lists=Buffer((2, n_entries, rules.n_features), np.int64),
         amounts=Amounts(Buffer(n_entries, np.int64), Buffer(n_entries * rules.n_outputs, np.int64)),
         order=Buffer(n_entries, np.int32),
         goes_left=Buffer(n_entries, side_type),
@@ -105,8 +103,8 @@ def _memory_for(state: State, roots: np.ndarray, threads: int, side_type: type) 
 @device_function
 def open_subtree(
     rules: Rules, entries: Entries, spare: Entries, batch: Batch
-) -> tuple[Subtree, Array, Array]:
-    """The block's subtree, its ranked `[feature, entry]` lists, and as many spare ones."""
+) -> tuple[Subtree, int]:
+    """The block's subtree, and where its entries start in the lists, which are now ranked."""
     (thread, n_threads), job, memory = thread_and_count(), block_number(), batch.memory
     root, offset = batch.roots[job], memory.offsets[job]
     work = Subtree(
@@ -122,13 +120,13 @@ def open_subtree(
         memory.uses[job, 0],
         batch.records[batch.firsts[job] :],
     )
-    lists = memory.lists[offset : offset + root.size].T
     for position in range(root.start + thread, root.start + root.size, n_threads):
         copy_entry(rules, entries, position, spare, position)
     cuda.syncthreads()
     for feature in range(thread, rules.n_features, n_threads):
-        subtree.rank_list(rules, work.entries, root, lists[feature])
-    return work, lists, memory.spare_lists[offset : offset + root.size].T
+        items = memory.lists[0, offset : offset + root.size, feature]
+        subtree.rank_list(rules, work.entries, root, items)
+    return work, offset
 
 
 @device_function

@@ -71,8 +71,9 @@ def _grow(
     """Thread 0 keeps the books, and tells the others through shared memory."""
     n_sums, n_children = cuda.shared.array(1, np.int64), cuda.shared.array(1, np.int64)
     (thread, n_threads), job = thread_and_count(), block_number()
-    work, lists, spare_lists = open_subtree(rules, entries, spare, batch)
-    spare_list = spare_lists[min(thread, rules.n_features - 1)]
+    work, offset = open_subtree(rules, entries, spare, batch)
+    lists = batch.memory.lists[0, offset:].T
+    spare_list = batch.memory.lists[1, offset:, min(thread, rules.n_features - 1)]
     desk = Desk(
         desks.sums[job, thread], batch.memory.tallies[job, thread], desks.groups[job, thread]
     )

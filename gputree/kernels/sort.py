@@ -17,9 +17,9 @@ _MISSING = LAST_INTEGER - 1  # so that one can be added to any key
 
 
 def sort_lists(state: State, roots: Buffer, longest: int, offsets: Buffer, lists: Buffer) -> None:
-    """Fill `lists[offsets[job] + rank, feature]` with items. Equal values keep their order."""
+    """Fill `lists[0, offsets[job] + rank, feature]`. Equal values keep their order."""
     arguments = state.table, state.entries.rows, roots, offsets, lists
-    n_blocks, threads = len(roots) * lists.shape[1], threads_for(longest)
+    n_blocks, threads = len(roots) * lists.shape[2], threads_for(longest)
     _sort.launch(n_blocks, threads, *arguments, shared=_ENTRY_BYTES * longest)
 
 
@@ -39,7 +39,7 @@ def _first_reaching(keys: Array, order: Array, start: int, stop: int, step: int,
 def _sort(table: Table, rows: Array, roots: Array, offsets: Array, lists: Array) -> None:
     """In each round, an entry finds its place by counting those before it in the next run."""
     thread, n_threads = thread_and_count()
-    job, feature = divmod(block_number(), lists.shape[1])
+    job, feature = divmod(block_number(), lists.shape[2])
     start, size = roots[job].start, roots[job].size
     keys, indices = cuda.shared.array(0, np.int64), cuda.shared.array(0, np.uint16)
     order, merged, run = indices[4 * size :], indices[5 * size :], 1
@@ -62,4 +62,4 @@ def _sort(table: Table, rows: Array, roots: Array, offsets: Array, lists: Array)
             rank = MISSING_KEY
         elif place and keys[order[at(place - 1)]] == key:
             rank = _first_reaching(keys, order, 0, size, run >> 1, key)
-        lists[at(offsets[job] + place), at(feature)] = rank << KEY_SHIFT | index
+        lists[0, at(offsets[job] + place), at(feature)] = rank << KEY_SHIFT | index

@@ -150,9 +150,9 @@ def _divide(ranked: Array, goes_left: Array, left_size: int, divided: Array) -> 
 
 @kernel
 def _grow(rules: Rules, table: Table, entries: Entries, spare: Entries, batch: Batch) -> None:
-    """A node's lists are the first ones at an even depth below the root, and else the spares."""
+    """The two copies of the lists take turns, from one depth to the next."""
     (thread, n_threads), job, memory = thread_and_count(), block_number(), batch.memory
-    work, first_lists, spare_lists = open_subtree(rules, entries, spare, batch)
+    work, offset = open_subtree(rules, entries, spare, batch)
     node, uses, lefts = work.stack[0], memory.uses[job], memory.sums[job, 2:]
     if thread == 0:
         subtree.plant_root(work, batch.roots[job])
@@ -163,7 +163,7 @@ def _grow(rules: Rules, table: Table, entries: Entries, spare: Entries, batch: B
         cuda.syncthreads()
         n_sums = _open_node(rules, work, waiting, uses, lefts)
         waiting, is_odd = waiting - 1, node.depth - batch.roots[job].depth & 1
-        lists, others = (spare_lists, first_lists) if is_odd else (first_lists, spare_lists)
+        lists = memory.lists[at(is_odd), offset:].T
         scratch = Scratch(lefts[thread, :n_sums], memory.tallies[job, thread], (), ())
         best = _search(rules, table, work, lists, scratch)
         if best.code == NONE:
@@ -171,9 +171,9 @@ def _grow(rules: Rules, table: Table, entries: Entries, spare: Entries, batch: B
         split, before = work.splits[count], waiting
         if _split(rules, table, work, lists, scratch, best, split):
             waiting, count = _push_children(rules, work, waiting, count, uses), count + 1
-        start, stop = node.start, node.start + node.size
+        both = memory.lists[:, offset + node.start : offset + node.start + node.size]
         for feature in range(thread, rules.n_features if waiting > before else 0, n_threads):
-            ranked, divided = lists[feature, start:stop], others[feature, start:stop]
+            ranked, divided = both[at(is_odd), :, at(feature)], both[at(1 - is_odd), :, at(feature)]
             _divide(ranked, work.goes_left, wide(split.left_size), divided)
     cuda.syncthreads()
     close_subtree(rules, work, entries, batch, count)
