@@ -136,6 +136,9 @@ def _options(arguments):
     parser.add_argument("--timed-rows", type=int, default=10_000_000)
     parser.add_argument("--max-depth", type=int)
     parser.add_argument("--max-bins", type=int, default=255)
+    parser.add_argument(
+        "--no-pool", action="store_true", help="show a sanitizer each array's bounds"
+    )
     return parser.parse_args(arguments)
 
 
@@ -143,6 +146,8 @@ def main(arguments):
     options = _options(arguments)
     if problem := cuda_problem():
         sys.exit(problem)
+    if options.no_pool:
+        cuda_runtime().cupy.cuda.set_allocator(None)
     if options.only == "times":
         return _time_stages(options)
     if options.only:

@@ -19,7 +19,7 @@ from gputree.engine.subtree import STACK_DEPTH
 from gputree.engine.sweep import Amounts
 from gputree.kernels.block import block_number, thread_and_count
 from gputree.kernels.launch import WARP, device_function, kernel, threads_for
-from gputree.kernels.memory import Buffer, upload
+from gputree.kernels.memory import Buffer, upload, zeros
 from gputree.kernels.runtime import cuda, free_bytes
 from gputree.kernels.sort import sort_lists
 from gputree.kernels.state import State
@@ -70,7 +70,7 @@ def grow_batches(
     found, counts = [], np.empty(len(nodes), np.int64)
     for span in spans_by(starts_of(nodes["size"] * per_entry + per_subtree) // budget):
         roots, room = nodes[span], capacities[span]
-        outputs = upload(starts_of(room)), Buffer(room.sum(), dtype), Buffer(len(roots), np.int64)
+        outputs = upload(starts_of(room)), zeros(room.sum(), dtype), Buffer(len(roots), np.int64)
         batch = Batch(upload(roots), _memory_for(state, roots, threads, side_type), *outputs)
         longest = int(roots["size"][0])
         sort_lists(state, batch.roots, longest, batch.memory.offsets, batch.memory.lists)
@@ -93,7 +93,7 @@ def _memory_for(state: State, roots: np.ndarray, threads: int, side_type: type) 
         amounts=Amounts(Buffer(n_entries, np.int64), Buffer(n_entries * rules.n_outputs, np.int64)),
         order=Buffer(n_entries, np.int32),
         goes_left=Buffer(n_entries, side_type),
-        stacks=Buffer((n_jobs, STACK_DEPTH), NODE),
+        stacks=zeros((n_jobs, STACK_DEPTH), NODE),
         uses=Buffer((n_jobs, STACK_DEPTH, rules.n_features), np.int64),
         sums=Buffer((n_jobs, threads + 2, count_sums(rules)), np.int64),
         tallies=Buffer((n_jobs, threads, *tally_shape), np.int64),

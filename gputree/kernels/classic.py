@@ -57,7 +57,7 @@ def grow_branches(state: State, nodes: np.ndarray, method: Method) -> tuple[np.n
         desks = _Desks(
             Buffer((n_jobs, threads, 2, count_sums(rules)), np.int64),
             Buffer((n_jobs, threads, n_categories), GROUP),
-            Buffer((n_jobs, rules.n_features), TRIAL),
+            zeros((n_jobs, rules.n_features), TRIAL),
         )
         _grow.launch(n_jobs, threads, rules, uploaded, state.entries, state.spare, batch, desks)
 

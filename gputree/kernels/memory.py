@@ -34,6 +34,7 @@ class Buffer:
 
 
 def zeros(shape: Any, dtype: Any) -> Buffer:
+    """Also for records that are copied whole, though only some of their fields are written."""
     buffer = Buffer(shape, dtype)
     buffer.bytes.data.memset_async(0, buffer.bytes.size)
     return buffer

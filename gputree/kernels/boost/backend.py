@@ -17,7 +17,7 @@ from gputree.kernels import quantize
 from gputree.kernels.boost import rows, slopes
 from gputree.kernels.boost.histogram import build_histograms
 from gputree.kernels.boost.split import find_cuts
-from gputree.kernels.memory import Buffer, upload
+from gputree.kernels.memory import Buffer, upload, zeros
 from gputree.kernels.runtime import cupy, free_bytes
 from gputree.kernels.table import upload_table
 
@@ -53,7 +53,7 @@ class CudaBooster(BatchedBooster):
         self._take_rows(rules, features, sample)
         budget = min(HISTOGRAM_BYTES, free_bytes() // 4)
         shape = self._open_books(rules, limits, features, sample.raws.shape, budget)
-        self._histograms = Buffer(shape, np.int64)
+        self._histograms = zeros(shape, np.int64)
 
     def _take_rows(self, rules: Rules, features: np.ndarray, sample: Sample) -> None:
         self._rules, self._sample, self._described = rules, sample, upload(features)

@@ -6,7 +6,7 @@ from gputree.engine.boost.records import N_CODES, NODE, Interactions, Rules, Sam
 from gputree.engine.records import NONE, join_records
 from gputree.kernels.boost import rows
 from gputree.kernels.boost.backend import CudaBooster
-from gputree.kernels.memory import Buffer
+from gputree.kernels.memory import zeros
 
 
 class CudaShare(CudaBooster):
@@ -34,7 +34,7 @@ class CudaShare(CudaBooster):
         has_rows = self._own["size"][numbers] > 0
         if len(nodes := self._own[numbers[has_rows]]):
             nodes["slot"] = np.arange(len(nodes))
-            histograms = Buffer((len(nodes), *found.shape[1:]), np.int64)
+            histograms = zeros((len(nodes), *found.shape[1:]), np.int64)
             self._count(nodes, np.full(len(nodes), NONE), histograms)
             found[has_rows] = histograms.get()
         return found

@@ -8,7 +8,7 @@ from gputree.engine.boost.records import CUT, N_CODES, Rules, Scale
 from gputree.engine.records import Array
 from gputree.kernels.block import block_max, block_number, grid_thread, thread_and_count
 from gputree.kernels.launch import WARP, kernel
-from gputree.kernels.memory import Buffer, upload
+from gputree.kernels.memory import Buffer, upload, zeros
 from gputree.kernels.runtime import cuda
 
 
@@ -20,7 +20,7 @@ def find_cuts(
     nodes: np.ndarray,
     allowed: np.ndarray,
 ) -> np.ndarray:
-    candidates, cuts = Buffer(allowed.shape, CUT), Buffer(len(nodes), CUT)
+    candidates, cuts = zeros(allowed.shape, CUT), Buffer(len(nodes), CUT)
     arguments = rules, scale, features, histograms, upload(nodes), upload(allowed), candidates
     _search.launch(allowed.size, WARP, *arguments)
     _pick.for_each(len(nodes), candidates, cuts)
