@@ -13,7 +13,7 @@ from gputree.cpu.intrinsics import (
     prefetch_value,
 )
 from gputree.engine.arithmetic import at, choose, wide
-from gputree.engine.classic.blending import Forks, blend, next_for
+from gputree.engine.classic.blending import Forks, blend
 from gputree.engine.records import Array
 from gputree.engine.routing import Ensemble, add_leaf, child_for, is_split, routing_of
 from gputree.engine.table import Columns, Matrix, Table, as_table
@@ -26,6 +26,7 @@ _TASK_WALKS = 1 << 23
 _BLOCK_ROWS = 128
 _NARROW_FEATURES = 64
 _BLENDED_ROWS = 1 << 14
+_ROWS_AHEAD = 4
 _LEVELS_AT_ONCE = 4  # between passes that drop the rows which have reached a leaf
 _LINES_PER_LEVEL = 32
 _ONE_ROOT, _NO_SUMS = np.zeros(2, np.int64), np.zeros((0, 0))
@@ -83,9 +84,7 @@ def blend_rows(forks: Forks, X: Any, width: int, n_jobs: int | None) -> tuple[Ar
     reached, shares = np.empty(n_rows, np.intp), np.zeros((n_rows, width))
 
     def blend_span(span: slice) -> None:
-        _blend(
-            forks, table, span.start, np.empty(_BLOCK_ROWS, np.intp), reached[span], shares[span]
-        )
+        _blend(forks, table, span.start, reached[span], shares[span])
 
     if n_rows <= _BLENDED_ROWS:
         blend_span(slice(0, n_rows))
@@ -96,27 +95,10 @@ def blend_rows(forks: Forks, X: Any, width: int, n_jobs: int | None) -> tuple[Ar
 
 
 @compiled
-def _blend(
-    forks: Forks, table: Table, first_row: int, moving: Array, reached: Array, shares: Array
-) -> None:
-    """As far as they stay whole, a block of rows goes down a level at a time."""
-    for block in range(0, len(reached), _BLOCK_ROWS):
-        stop = min(block + _BLOCK_ROWS, len(reached))
-        for row in range(block, stop):
-            prefetch_row(table, first_row + row + _BLOCK_ROWS)
-            moving[row - block], reached[row] = row, 0
-        count = stop - block
-        while count:
-            kept = 0
-            for index in range(count):
-                moving[at(kept)] = row = moving[index]
-                node = reached[at(row)]
-                child = next_for(forks, table, first_row + row, node)
-                moves = is_split(forks.routes, node) & (child > 0)
-                reached[at(row)], kept = choose(moves, child, node), kept + moves
-            count = kept
-        for row in range(block, stop if shares.shape[1] else block):
-            blend(forks, table, first_row + row, reached[row], shares[row])
+def _blend(forks: Forks, table: Table, first_row: int, reached: Array, shares: Array) -> None:
+    for row in range(len(reached)):
+        prefetch_row(table, first_row + row + _ROWS_AHEAD)
+        reached[row] = blend(forks, table, first_row + row, wide(0), shares[row])
 
 
 def _task_rows(X: Any, n_trees: int) -> int:

@@ -122,9 +122,11 @@ class View(Branching):
         is_cut = (nodes > 0) & np.isfinite(tree.nodes.routes["threshold"][parents])
         is_cut[is_cut] = is_ordered[tree.feature[parents[is_cut]] * bool(tree.schema)]
         words[is_cut] = self._sides_of_cuts(nodes[is_cut], parents[is_cut])
-        for place in np.flatnonzero(~is_cut & (nodes > 0)).tolist():
-            condition = self.condition(nodes.item(place))
-            words[place] = self.wording(condition, self._is_unusual.item(condition.feature))
+        places = np.flatnonzero(~is_cut & (nodes > 0))
+        _, firsts, turns = np.unique(self.likeness(nodes[places]), True, True)
+        conditions = map(self.condition, nodes[places[firsts]].tolist())
+        texts = [self.wording(own, self._is_unusual.item(own.feature)) for own in conditions]
+        words[places] = np.array(texts, object)[turns]
         return words.tolist()
 
     def _sides_of_cuts(self, nodes: np.ndarray, parents: np.ndarray) -> np.ndarray:

@@ -60,6 +60,15 @@ class Branching:
         right = self.tree.children_right.item(node)
         return [] if right < 0 else [node + 1, right]
 
+    def likeness(self, nodes: np.ndarray) -> np.ndarray:
+        """Numbers that are equal only if the nodes' conditions are, as one category's often are."""
+        if not self._listed or not len(self._listed.categories):
+            return nodes
+        own = self._listed.records[nodes]
+        category = self._listed.categories.take(own["start"], mode="clip") + 1
+        alike = own["feature"].astype(np.int64) << 32 | category
+        return np.where(own["stop"] - own["start"] == 1, ~alike, nodes)
+
     def condition(self, node: int) -> Condition:
         """The one that leads to a node from its parent."""
         if self._listed:

@@ -115,16 +115,17 @@ def _factorize(series: nw.Series) -> tuple[np.ndarray, np.ndarray]:
     if series.dtype == nw.Object:
         return number_objects(series.to_numpy())
     polars = nw.get_native_namespace(series)
-    coded, distinct = native, native.unique().drop_nulls()
     if series.dtype == nw.String:  # a Categorical would leave its values in Polars' global pool
-        kind = polars.Enum(distinct)
-        coded, distinct = native.cast(kind), distinct.cast(kind)
-    found = distinct.to_physical().to_numpy()
-    numbers = np.full(int(found.max(initial=0)) + 2, NONE)
-    numbers[found] = np.arange(len(distinct))
-    codes = coded.to_physical()
-    codes = codes.cast(polars.Int64).fill_null(NONE) if codes.null_count() else codes
-    return np.fromiter(distinct.to_list(), object), numbers.take(codes.to_numpy())
+        native = native.cast(polars.Enum(native.unique().drop_nulls()))
+    coded = native.to_physical()
+    codes = (coded.cast(polars.Int64).fill_null(NONE) if coded.null_count() else coded).to_numpy()
+    codes = codes.astype(np.intp, copy=False)
+    numbers = np.full(codes.max(initial=0) + 2, NONE)
+    numbers[codes] = np.arange(len(codes))  # at first, a row that has each code
+    found = np.flatnonzero(numbers[:-1] != NONE)
+    distinct = np.fromiter(native.gather(numbers[found]).to_list(), object)
+    numbers[found], numbers[NONE] = np.arange(len(found)), NONE
+    return distinct, numbers.take(codes)
 
 
 def _column_of_objects(distinct: np.ndarray, index: np.ndarray, is_category: bool) -> Column:
