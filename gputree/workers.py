@@ -76,8 +76,16 @@ class Workers:
         for helper in helpers:
             helper.result()
         if self.stop[0][0]:
-            causes = (each for each in failures if not isinstance(each, CancelledError))
-            raise next(causes, CancelledError())
+            failures.sort(key=lambda failure: isinstance(failure, CancelledError))
+            try:
+                raise failures[0] if failures else CancelledError()
+            finally:  # or their tracebacks would hold this frame, and the tasks' arrays, in a cycle
+                failures.clear()
+
+    def check(self) -> None:
+        """For a long task's Python to call now and then."""
+        if self.stop[0][0]:
+            raise CancelledError
 
     def call[Result](self, task: Callable[[], Result], is_long: bool) -> Result:
         """`run` a single task."""

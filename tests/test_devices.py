@@ -1,6 +1,8 @@
 """Where a fit runs, where results lie, and what is said when a GPU cannot be used."""
 
 import gc
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -94,6 +96,41 @@ def test_without_memory_cuda_says_so_and_auto_takes_the_cpu(pool, tune):
     assert model.set_params(device="auto").fit(*data).device_ == "cpu"
     pool.set_limit(size=0)
     assert model.fit(*data).device_ == "cuda"
+
+
+@pytest.mark.usefixtures("histograms_early")
+def test_a_team_without_memory_stops_the_others_and_leaves_nothing(pool, tune, monkeypatch):
+    from gputree.kernels.backend import CudaBackend
+
+    tune("kernels.backend", TEAM_ENTRIES=1)
+    model, data = make_case("forest", 300, n_estimators=2, n_jobs=2, device="cuda")
+    model.fit(*data)  # compiling leaves cycles
+    find_cuts, calls, both = CudaBackend.find_cuts, [], threading.Barrier(2, timeout=60)
+
+    def fail_once(backend, nodes):
+        calls.append(len(nodes))
+        if len(calls) <= 2 and both.wait():
+            raise MemoryError
+        while not stops[-1][0]:
+            time.sleep(0.01)
+        return find_cuts(backend, nodes)
+
+    def noting_stop(backend, team, workers):
+        stops.append(workers.stop[0])
+        return fork(backend, team, workers)
+
+    fork, stops = CudaBackend.fork, []
+    monkeypatch.setattr(CudaBackend, "fork", noting_stop)
+    monkeypatch.setattr(CudaBackend, "find_cuts", fail_once)
+    gc.collect()
+    before = pool.used_bytes()
+    gc.disable()
+    try:
+        with pytest.raises(CudaMemoryError):
+            model.fit(*data)
+        assert (len(calls), pool.used_bytes()) == (2, before)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.usefixtures("histograms_early")

@@ -1,7 +1,5 @@
 """What only a real GPU can show: races, streams and leaks."""
 
-import gc
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -85,7 +83,6 @@ def test_every_limit_on_memory_gives_the_model_or_a_clear_error(name, cupy, tune
     pool, devices = cupy.get_default_memory_pool(), []
     try:
         for size in np.geomspace(1e6, 2e9, 12):
-            gc.collect()
             pool.free_all_blocks()
             pool.set_limit(size=pool.total_bytes() + int(size))
             if not devices:

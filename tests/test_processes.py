@@ -123,6 +123,7 @@ def test_joblib_workers_share_the_cores():
 def test_an_interrupt_ends_the_running_work_and_the_threads(monkeypatch, module, name, criterion):
     X, y = np.arange(5000.0)[:, None], np.arange(5000) % 2
     model = DecisionTreeRegressor(criterion=criterion, device="cpu", n_jobs=2)
+    model.fit(X[:99], y[:99])  # an interrupt does not wait for a thread that is compiling
     run, splits_made = getattr(module, name), []
 
     def interrupt(*arguments):

@@ -72,7 +72,7 @@ class Planting:
                 backend.fork(team.start, workers) as forked,
             ):
                 own = trainer._replace(backend=forked, workers=workers)
-                while not workers.stop[0][0] and (span := next(spans, None)):
+                for span in spans:
                     grow_batch(own, span)
 
         trainer.workers.run(run_team, spans_of(n_teams, 1), are_long=True)

@@ -70,6 +70,7 @@ def finish_nodes(
         large = LargeNodes(backend, rules, growth, ledger, workers)
         nodes = join_records([nodes[~marks], large.split_all(nodes[marks])], NODE)
         nodes = nodes[ledger.may_keep(nodes, nodes["priority"])]
+    workers.check()
     if len(nodes):
         nodes = nodes[np.argsort(-nodes["size"], kind="stable")] if len(nodes) > 1 else nodes
         ledger.add_subtrees(nodes, *backend.grow_subtrees(nodes, ledger.least_gain()))
@@ -99,7 +100,7 @@ class LargeNodes:
         self, backend: Backend, rules: Rules, growth: Growth, ledger: Ledger, workers: Workers
     ) -> None:
         self.backend, self.rules, self.ledger, self.n_bins = backend, rules, ledger, growth.n_bins
-        self.exact_rows, n_trees = exact_rows(rules), len(growth.sizes)
+        self.workers, self.exact_rows, n_trees = workers, exact_rows(rules), len(growth.sizes)
         most_open = min(
             sum(growth.sizes) // self.exact_rows, n_trees << min(rules.max_depth - 1, 31)
         )
@@ -122,6 +123,7 @@ class LargeNodes:
         """Split until only small nodes are open, and return those."""
         size, solo = self.batch_size, []
         while len(waiting):
+            self.workers.check()
             batch, waiting = waiting[-size:], waiting[:-size]
             batch = self._keep(batch, self.ledger.may_keep(batch, batch["priority"]))
             if (is_solo := batch["size"] <= self.solo_rows).any():

@@ -63,7 +63,8 @@ class CudaBackend(State):
     def fork(self, team: int, _workers: Workers) -> Iterator["CudaBackend"]:
         forked = copy.copy(self)
         forked._latest = {}
-        with cupy.cuda.Device(self._device), _stream_for(self._device, team) as stream:
+        cupy.cuda.Device(self._device).use()  # `with` would end by opening a context on device 0
+        with _stream_for(self._device, team) as stream:
             try:
                 yield forked
             finally:

@@ -7,8 +7,8 @@ import ctypes
 import operator
 import weakref
 from contextlib import nullcontext
-from types import ModuleType, SimpleNamespace
-from typing import ClassVar, NamedTuple
+from types import MappingProxyType, ModuleType, SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,9 +63,12 @@ class Pool:
 pool = Pool()
 
 
-class Device(nullcontext):
-    id = 0
-    attributes: ClassVar = {"MaxSharedMemoryPerBlockOptin": 99 << 10}
+class Device(NamedTuple):
+    id: int = 0
+    attributes = MappingProxyType({"MaxSharedMemoryPerBlockOptin": 99 << 10})
+
+    def use(self):
+        assert self.id == 0
 
 
 class Stream(nullcontext):
