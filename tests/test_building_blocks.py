@@ -125,3 +125,12 @@ def test_compiling_leaves_the_garbage_collector_as_it_was(was_enabled):
         assert gc.isenabled() == was_enabled
     finally:
         gc.enable()
+
+
+def test_as_float_rounds_as_a_conversion_does():
+    random = np.random.default_rng(0)
+    wholes = random.integers(-(2**63), 2**63 - 1, 2000) >> random.integers(64, size=2000)
+    edges = [0, -1, 2**53 + 1, 2**53 + 3, -(2**53) - 1, 2**63 - 1, -(2**63), 2**32, -(2**32)]
+    convert = numba.njit(lambda whole: arithmetic.as_float(whole))
+    for whole in [*edges, *wholes.tolist()]:
+        assert convert(whole).hex() == float(whole).hex()

@@ -53,6 +53,24 @@ def choose(_typing: Any, _condition: Any, _if_true: Any, _if_false: Any) -> Any:
 
 
 @intrinsic
+def as_float(_typing: Any, _integer: Any) -> Any:
+    """`float(integer)`, in steps that vectors have on an x86 CPU without AVX-512."""
+
+    def emit(context: Any, builder: Any, _signature: Any, operands: Any) -> Any:
+        (whole,), word, double = operands, ir.IntType(64), ir.DoubleType()
+        is_x86 = builder.module.triple.startswith("x86")
+        if not is_x86 or "+avx512dq" in context.codegen().magic_tuple()[2]:
+            return builder.sitofp(whole, double)
+        # Each half rides in the last bits of a power of two, and only the final sum rounds.
+        high = builder.xor(builder.lshr(whole, word(32)), word(0x4530000080000000))
+        low = builder.or_(builder.and_(whole, word(0xFFFFFFFF)), word(0x4330000000000000))
+        upper = builder.fsub(builder.bitcast(high, double), double(2.0**84 + 2.0**63 + 2.0**52))
+        return builder.fadd(upper, builder.bitcast(low, double))
+
+    return types.float64(types.int64), emit
+
+
+@intrinsic
 def _prefetch(_typing: Any, array: Any, _index: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, operands: Any) -> None:
         if builder.module.triple.startswith("nvptx"):

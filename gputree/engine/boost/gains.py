@@ -6,7 +6,7 @@ the higher key. The best cut is then a maximum of integers, in any order.
 
 from typing import NamedTuple
 
-from gputree.engine.arithmetic import LAST_INTEGER, at, bits_of, from_bits, ordered_bits, product
+from gputree.engine.arithmetic import LAST_INTEGER, as_float, at, bits_of, from_bits, ordered_bits, product
 from gputree.engine.boost.losses import CATEGORY_ROWS
 from gputree.engine.boost.records import GRADIENT, HESSIAN, MISSING, N_CODES, SIZE, Rules, Scale
 from gputree.engine.records import Array, Record
@@ -32,7 +32,7 @@ class Parent(NamedTuple):
 
 @inlined
 def value_of(scale: Scale, gradient: int, hessian: int, floor: float, ceiling: float) -> float:
-    value = -float(gradient) / (float(hessian) + scale.l2)
+    value = -as_float(gradient) / (as_float(hessian) + scale.l2)
     value = value if value > floor else floor
     return value if value < ceiling else ceiling
 
@@ -51,10 +51,12 @@ def _key_of(parent: Parent, size: int, gradient: int, hessian: int, turn: int) -
     scale, rest_gradient, rest = parent.scale, parent.gradient - gradient, parent.hessian - hessian
     left = value_of(scale, gradient, hessian, parent.floor, parent.ceiling)
     right = value_of(scale, rest_gradient, rest, parent.floor, parent.ceiling)
-    gain = -(product(float(gradient), left) + product(float(rest_gradient), right)) - parent.score
+    gain = -(product(as_float(gradient), left) + product(as_float(rest_gradient), right))
+    gain -= parent.score
     is_allowed = (
         (min(size, parent.size - size) >= parent.min_leaf)
-        & (float(min(hessian, rest)) >= scale.min_hessian)
+        & (as_float(hessian) >= scale.min_hessian)
+        & (as_float(rest) >= scale.min_hessian)
         & (product(parent.direction, right - left) >= 0.0)
         & (gain > 0.0)
     )
