@@ -11,22 +11,23 @@ import numpy as np
 
 from gputree.cpu.intrinsics import prefetch_row
 from gputree.cpu.network import BLOCK, sort_first
-from gputree.cpu.single_cut import try_without_sorting
+from gputree.cpu.single_cut import record_without_sorting, try_without_sorting
 from gputree.engine import subtree
-from gputree.engine.arithmetic import ordered_bits, wide
+from gputree.engine.arithmetic import at, ordered_bits, wide
 from gputree.engine.choices import is_too_late, no_choice
 from gputree.engine.criteria import Pair, pair_gain
 from gputree.engine.draws import drawn_feature
-from gputree.engine.fixed_point import is_scaled
+from gputree.engine.fixed_point import has_outputs, is_scaled
 from gputree.engine.lists import Listed, Scratch, Subtree, is_constant, is_stopped, search_list
 from gputree.engine.records import ENTROPY, NONE, Array, Entries, Record, Rules
 from gputree.engine.subtree import ITEM_MASK, KEY_SHIFT
-from gputree.engine.sweep import MISSING_FLAG, PLACE_SHIFT, Amounts
+from gputree.engine.sweep import MISSING_FLAG, PLACE_SHIFT, Amounts, clear
 from gputree.engine.table import Table, value_at
-from gputree.jit import compiled, inlined
+from gputree.jit import compiled, extension, inlined
 
 _LOW_HALF = 0xFFFFFFFF
 _LAST_PLACE = 0x7FFFFFFF
+_ENTRIES_PER_CODE = 2  # from which counting is quicker than sorting
 
 
 class DrawnLists(NamedTuple):
@@ -118,6 +119,28 @@ def _make_list(is_double: int, values: Array, members: Array, items: Array, lows
             break
 
 
+@extension
+def _list_by_counting(
+    rules: Rules, feature: int, values: Array, members: Array, items: Array, counts: Array
+) -> bool:
+    """As `_make_list` for a feature of few categories, but a category's entries are in no order."""
+    n_codes = rules.extras.features[feature].n_categories + 1  # the last is for missing values
+    if not 1 < n_codes <= len(values) // _ENTRIES_PER_CODE or has_outputs(rules):
+        return False
+    clear(counts[:n_codes])
+    for value in values:
+        counts[at(n_codes - 1 if math.isnan(value) else int(value))] += 1
+    start = 0
+    for code in range(n_codes):
+        counts[code], start = start, start + counts[code]
+    for position, value in enumerate(values):
+        code = n_codes - 1 if math.isnan(value) else int(value)
+        head = code << PLACE_SHIFT | (code == n_codes - 1) * MISSING_FLAG
+        items[counts[at(code)]] = head | members[position]
+        counts[at(code)] += 1
+    return True
+
+
 @inlined
 def _read_values(table: Table, rows: Array, feature: int, values: Array) -> None:
     """A loop that only reads lets its cache misses overlap."""
@@ -163,7 +186,9 @@ def split_by_draws(
             rules, work, values, lists.amounts, listed, scratch, best
         )
         if needs_list:
-            _make_list(table.is_double, values, members, lists.items[free], lists.low_halves)
+            own = values, members, lists.items[free], lists.low_halves
+            if not _list_by_counting(rules, feature, *own):
+                _make_list(table.is_double, *own)
             if not is_constant(listed.ranked):
                 best = search_list(rules, table, work, listed, scratch, best)
         if best.code != before:
@@ -175,5 +200,8 @@ def split_by_draws(
     items = lists.items[1 - free]
     if not is_listed:
         _read_values(table, lists.rows, wide(split.feature), values)
+        if not has_outputs(rules):  # whose frames depend on each child's first entry
+            n_sums = len(scratch.left)
+            return record_without_sorting(rules, work, values, items, n_sums, best, split)
         _make_list(table.is_double, values, members, items, lists.low_halves)
     return subtree.record_choice(rules, table, work, items[: node.size], scratch, best, split)

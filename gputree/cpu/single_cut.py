@@ -1,18 +1,29 @@
-"""Features that offer a small node only one cut, which is scored without sorting.
+"""Features that offer a small node only one cut, which is scored and made without sorting.
 
 They have just two values there, or the splitter is random.
 """
 
 import math
 
-from gputree.engine.arithmetic import LAST_INTEGER, at, from_ordered_bits, ordered_bits, wide
+from gputree.engine.arithmetic import (
+    LAST_INTEGER,
+    at,
+    from_ordered_bits,
+    is_fragile,
+    midpoint,
+    ordered_bits,
+    wide,
+)
 from gputree.engine.choices import Choice, better, encode
 from gputree.engine.criteria import Pair, Sums
 from gputree.engine.draws import cut_seed, hashed_below, hashed_between
+from gputree.engine.fixed_point import raw_gain
 from gputree.engine.lists import Listed, Scratch, Subtree
-from gputree.engine.records import Array, Rules
+from gputree.engine.partition import copy_into
+from gputree.engine.records import MISSING_UNSEEN, Array, Record, Rules
 from gputree.engine.scores import pair_score, sums_score
 from gputree.engine.subsets import has_subsets
+from gputree.engine.subtree import finish_split
 from gputree.engine.sweep import Amounts, add_entry, clear
 from gputree.jit import inlined
 
@@ -26,6 +37,18 @@ def _extremes(values: Array) -> tuple[float, float, int]:
         low, high = min(low, key), max(high, -LAST_INTEGER if key == LAST_INTEGER else key)
         n_missing += key == LAST_INTEGER
     return from_ordered_bits(low), from_ordered_bits(high), n_missing
+
+
+@inlined
+def _cut_in(
+    rules: Rules, node: Record, feature: int, low: float, high: float, n_missing: int
+) -> tuple[float, int]:
+    """The highest value that goes left, and whether missing ones do. See `lists.drawn_cut`."""
+    if not rules.is_random:
+        return low, 0
+    seed = cut_seed(node.seed, feature)
+    missing_left = hashed_below(seed, 1, 2) if n_missing and low < high else 0
+    return hashed_between(seed, 0, low, high), missing_left
 
 
 @inlined
@@ -48,11 +71,7 @@ def try_without_sorting(
     node, (low, high, n_missing) = work.stack[0], _extremes(values)
     if n_missing == len(values) or (low == high and n_missing == 0):
         return False, best
-    threshold, missing_left = low, 0
-    if rules.is_random:  # as in `lists.drawn_cut`
-        seed = cut_seed(node.seed, listed.feature)
-        threshold = hashed_between(seed, 0, low, high)
-        missing_left = hashed_below(seed, 1, 2) if n_missing and low < high else 0
+    threshold, missing_left = _cut_in(rules, node, listed.feature, low, high, n_missing)
     total, cut = work.total[: len(scratch.left)], (threshold, missing_left != 0)
     n_left, n_highest, weight, target = _add_lefts(values, amounts, cut, high)
     if not rules.is_random and n_left + n_highest < len(values):  # missing values count as more
@@ -66,6 +85,40 @@ def try_without_sorting(
         score = sums_score(rules, node, Sums(scratch.left, total, total, 0))
     code = encode(listed.draw, missing_left) + n_left - missing_left * n_missing - 1
     return False, best if score < best.score else better(rules, best, Choice(score, 1, code))
+
+
+@inlined
+def record_without_sorting(
+    rules: Rules,
+    work: Subtree,
+    values: Array,
+    spare: Array,
+    n_sums: int,
+    best: Choice,
+    split: Record,
+) -> bool:
+    """As `subtree.record_choice`, but that the children's entries are left in no order."""
+    node, (low, high, n_missing) = work.stack[0], _extremes(values)
+    threshold, missing_left = _cut_in(rules, node, wide(split.feature), low, high, n_missing)
+    members, n_left, last = work.order[node.start :], 0, ordered_bits(threshold + 0.0)
+    below, above = -LAST_INTEGER, LAST_INTEGER
+    for position in range(len(values)):
+        key = ordered_bits(values[position])
+        below = max(below, key if key <= last else -LAST_INTEGER)
+        above = min(above, key if key > last else LAST_INTEGER)
+    for position in range(len(values)):
+        members[at(n_left)] = spare[at(position - n_left)] = members[position]
+        n_left += _goes_left(values[position], (threshold, missing_left != 0))
+    copy_into(spare[: len(values) - n_left], members[n_left:])
+    split.threshold, split.is_fragile, split.left_size = math.inf, False, n_left
+    if above != LAST_INTEGER:
+        lower, upper = from_ordered_bits(below), from_ordered_bits(above)
+        split.threshold = threshold if rules.is_random else midpoint(lower, upper)
+        split.is_fragile = is_fragile(lower, split.threshold, upper)
+    split.gain = raw_gain(rules, node, n_sums, best.score)
+    split.missing = missing_left if n_missing else MISSING_UNSEEN
+    finish_split(rules, work, split)
+    return split.gain >= rules.min_gain
 
 
 @inlined

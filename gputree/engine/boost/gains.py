@@ -6,7 +6,15 @@ the higher key. The best cut is then a maximum of integers, in any order.
 
 from typing import NamedTuple
 
-from gputree.engine.arithmetic import LAST_INTEGER, as_float, at, bits_of, from_bits, ordered_bits, product
+from gputree.engine.arithmetic import (
+    LAST_INTEGER,
+    as_float,
+    at,
+    bits_of,
+    from_bits,
+    ordered_bits,
+    product,
+)
 from gputree.engine.boost.losses import CATEGORY_ROWS
 from gputree.engine.boost.records import GRADIENT, HESSIAN, MISSING, N_CODES, SIZE, Rules, Scale
 from gputree.engine.records import Array, Record
