@@ -81,12 +81,12 @@ class CpuBooster:
             min(self._workers.n_threads, usable_cores()),
             n_rows * len(features),
         )
-        size = max(1, min(n_threads, cells // MEMBER_CELLS, n_rows))
+        searched = most_leaves(rules, n_rows) * int(features["n_codes"].sum())
+        size = max(1, min(n_threads, (cells + searched) // MEMBER_CELLS, n_rows))
         if n_labels >= n_threads and cells <= ALONE_CELLS:
             size = 1
         n_teams = min(n_labels, n_threads // size)
         self._teams = [self._make_team(size, HISTOGRAM_BYTES // n_teams) for _ in range(n_teams)]
-        searched = most_leaves(rules, n_rows) * len(features) * N_CODES
         self._is_long = (cells + searched) * n_labels > _QUICK_CELLS * size * n_teams
         if size > 1:
             self._workers.start_all()
