@@ -187,7 +187,9 @@ class BaseClassicTree(Classifier, TableEstimator):
     def predict(self, X: Any) -> Array:
         """Each row's most probable class, or its least costly one. On a tie, the first."""
         table, tree = self._encode(X), self.tree_
-        if self._books == [None] and self._costs is None and not is_on_gpu(X):
+        # Among categories some row usually stops short of a leaf, and all would go down twice.
+        is_plain = self._costs is None and all(own.categories is None for own in tree.schema)
+        if self._books == [None] and is_plain and not is_on_gpu(X):
             reached = tree.blend(table, False, self.n_jobs, adds=False)[0]
             if tree.feature[reached].max() < 0:  # each row has one leaf
                 return self.classes_[tree.best_class[reached, 0]]

@@ -39,7 +39,9 @@ def next_for(forks: Forks, table: Table, row: int, node: int) -> int:
         )
     listed = categories[starts[at(node)] : starts[at(node + 1)]]
     sought = -1.0 if math.isnan(value) else value
-    place = min(count_below(listed, sought), len(listed) - 1)
+    place = int(min(max(sought - listed[0], 0.0), len(listed) - 1.0))
+    if listed[at(place)] != sought:  # some lower category is absent
+        place = min(count_below(listed, sought), len(listed) - 1)
     if listed[at(place)] == sought:
         return wide(children[at(starts[at(node)] + place)])
     return _SPREADS if math.isnan(value) else _STAYS
