@@ -66,7 +66,7 @@ FORESTS = {
     "extra trees": _forest(2, False, family="ExtraTrees", **_MIXED, min_samples_leaf=2),
 }
 BOOSTING = {
-    "boosting": _boosting(2, False, max_iter=4, max_leaf_nodes=None, max_depth=4),
+    "boosting": _boosting(2, False, max_leaf_nodes=None, max_depth=4),
     "boosting, three classes": _boosting(3, True, **_MIXED, max_iter=2, max_features=0.5),
     "boosting, regression": _boosting(0, False, **_MIXED, subsample=0.5, l2_regularization=3.0),
     "boosting, poisson": _boosting(0, True, loss="poisson", interaction_cst=[[0, 1], [1, 2]]),

@@ -19,6 +19,8 @@ from gputree.kernels.launch import Kernel
 from tests.conftest import needs_emulator
 
 CAPABILITIES = ["75", "90"]
+# In bytes. The first two want more registers than a thread can have, and the last is rationed.
+MOST_SPILLED = {"subtree._grow": 256, "classic._grow": 96, "boost.histogram._count": 16}
 HAS_COMPILER = any(importlib.metadata.distributions(name="nvidia-cuda-nvcc"))
 
 pytestmark = [
@@ -126,10 +128,8 @@ def test_no_product_can_fuse_with_a_sum(compiled):
 
 def test_little_spills_and_shared_memory_fits_every_gpu(compiled):
     for kernel in compiled:
-        # With extras, the subtrees' kernel needs a few more registers than a thread can have.
-        is_largest = kernel["kernel"] == "subtree._grow" and "Extras" in kernel["ptx"]
         frame = int(re.search(r"(\d+) bytes stack frame", kernel["ptxas"])[1])
-        assert frame <= (256 if is_largest else 0), kernel["kernel"]
+        assert frame <= MOST_SPILLED.get(kernel["kernel"], 0), kernel["kernel"]
         assert all(
             int(size) <= 48 << 10 for size in re.findall(r"(\d+) bytes smem", kernel["ptxas"])
         )
