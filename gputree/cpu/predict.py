@@ -98,7 +98,7 @@ def blend_rows(forks: Forks, X: Any, width: int, n_jobs: int | None) -> tuple[Ar
 def _blend(forks: Forks, table: Table, first_row: int, reached: Array, shares: Array) -> None:
     for row in range(len(reached)):
         prefetch_row(table, first_row + row + _ROWS_AHEAD)
-        reached[row] = blend(forks, table, first_row + row, wide(0), shares[row])
+        reached[row] = blend(forks, table, first_row + row, shares[row])
 
 
 def _task_rows(X: Any, n_trees: int) -> int:

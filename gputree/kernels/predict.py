@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from gputree.engine.arithmetic import wide
 from gputree.engine.classic.blending import Forks, blend
 from gputree.engine.records import Array
 from gputree.engine.routing import Ensemble, add_leaf, leaf_for, routing_of
@@ -59,7 +58,7 @@ def _blend(
 ) -> None:
     row = grid_thread()
     if row < count:
-        reached[row] = blend(forks, table, row, wide(0), shares[row, :width])
+        reached[row] = blend(forks, table, row, shares[row, :width])
 
 
 @kernel

@@ -59,12 +59,9 @@ def _descend(forks: Forks, table: Table, row: int, node: int) -> tuple[int, bool
 
 
 @inlined
-def blend(forks: Forks, table: Table, row: int, node: int, sums: Array) -> int:
-    """Add up the shares of the nodes where a row ends. Returns the last that it reaches whole.
-
-    All of it must reach `node`.
-    """
-    top, part = wide(-1), 1.0
+def blend(forks: Forks, table: Table, row: int, sums: Array) -> int:
+    """Add up the shares of the nodes where a row ends. Returns the last that it reaches whole."""
+    node, top, part = wide(0), wide(-1), 1.0
     while True:
         node, spreads = _descend(forks, table, row, node)
         top = node if top < 0 else top
